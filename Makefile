@@ -61,10 +61,10 @@ bench: build ## Measure against the peers; takes about ten minutes of an idle ma
 	go test ./test/bench -run='^$$' -bench='$(BENCH)' -benchtime=1x -timeout=1h
 
 dist: ## Write release archives and their checksums to dist/
-	go run ./internal/release -version $(VERSION) -platforms '$(PLATFORMS)' -out $(DIST) archives
+	go run ./internal/tools/release -version $(VERSION) -platforms '$(PLATFORMS)' -out $(DIST) archives
 
 image: ## Write the server's and the operator's images to dist/, as OCI layouts
-	go run ./internal/release -version $(VERSION) -platforms '$(filter linux/%,$(PLATFORMS))' -out $(DIST) images
+	go run ./internal/tools/release -version $(VERSION) -platforms '$(filter linux/%,$(PLATFORMS))' -out $(DIST) images
 
 clean:
 	rm -rf bin dist .demo .cache

@@ -7,7 +7,7 @@ package schemas
 
 import "embed"
 
-//go:generate go run ../internal/refgen ..
+//go:generate go run ../internal/tools/refgen ..
 
 // FS holds KIND.json for each kind.
 //

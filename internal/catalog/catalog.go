@@ -15,13 +15,13 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/store/bucket"
-	"bundlectl.dev/internal/store/dir"
-	"bundlectl.dev/internal/store/git"
-	"bundlectl.dev/internal/store/registry"
-	"bundlectl.dev/internal/store/tarfile"
-	"bundlectl.dev/internal/transport"
+	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/bucket"
+	"bundlectl.dev/internal/catalog/store/dir"
+	"bundlectl.dev/internal/catalog/store/git"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/internal/catalog/store/tarfile"
 	"bundlectl.dev/pkg/trust"
 )
 

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 // LoadCredentials sets the token, or the user and password, from a file. With no

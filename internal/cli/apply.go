@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 func init() { register(newApply) }
@@ -37,7 +37,7 @@ An apply that was interrupted is finished by the next.`,
 			if flags.Prune && (source.file == "" || len(list.Addons) == 0) {
 				return usagef("--prune removes every add-on that a list does not name, so it needs -f with a list that is not empty")
 			}
-			c, err := install.Connect(flags.target)
+			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ An apply that was interrupted is finished by the next.`,
 			if err != nil {
 				return err
 			}
-			return flags.run(a, func(opts install.Options) (*install.Report, error) { return c.Apply(ctx, selection, opts) })
+			return flags.run(a, func(opts apply.Options) (*apply.Report, error) { return c.Apply(ctx, selection, opts) })
 		},
 	}
 	source.add(cmd)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/layout"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/channel"
 )
 

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/catalog/publish"
 )
 
 func newChannelPromote(a *app) *cobra.Command {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
@@ -79,8 +79,8 @@ Neighbouring minors that get the same versions are shown as one column.`,
 }
 
 func newTable(ch *channel.Channel, addons []string, shown kube.Range) (*ChannelTable, error) {
-	minors := slices.DeleteFunc(view.Minors(ch), func(v kube.Version) bool { return !shown.Overlaps(v) })
-	if all := view.Minors(ch); len(minors) == 0 && len(all) > 0 {
+	minors := slices.DeleteFunc(routes.Minors(ch), func(v kube.Version) bool { return !shown.Overlaps(v) })
+	if all := routes.Minors(ch); len(minors) == 0 && len(all) > 0 {
 		return nil, fmt.Errorf("the table covers Kubernetes %s to %s, and none of that is in %s: ask \"bundlectl resolve\" about another version", all[0], all[len(all)-1], shown)
 	}
 	t := &ChannelTable{document.APIVersion, "ChannelTable", stateOf(ch), []string{}, []TableRow{}}
@@ -96,7 +96,7 @@ func newTable(ch *channel.Channel, addons []string, shown kube.Range) (*ChannelT
 		}
 		row := TableRow{name, map[string]string{}, ch.Entries(name)}
 		for _, minor := range minors {
-			if pick, err := view.PickFor(ch, name, minor); err == nil {
+			if pick, err := routes.PickFor(ch, name, minor); err == nil {
 				row.Picks[minor.String()] = pick.Version
 			}
 		}

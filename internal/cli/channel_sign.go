@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/pkg/trust"
 )
 

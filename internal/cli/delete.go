@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -32,11 +32,11 @@ which a later delete can still do. Dependencies stay too.`,
 			if len(args) == 0 && file == "" {
 				return usagef("name an add-on, or pass -f with an AddonList")
 			}
-			c, err := install.Connect(flags.target)
+			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
 			}
-			return flags.run(a, func(opts install.Options) (*install.Report, error) { return c.Delete(cmd.Context(), names, opts) })
+			return flags.run(a, func(opts apply.Options) (*apply.Report, error) { return c.Delete(cmd.Context(), names, opts) })
 		},
 	}
 	flags.add(cmd)

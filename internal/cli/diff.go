@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/diff"
+	"bundlectl.dev/internal/addon/diff"
 )
 
 func init() { register(newDiff) }

@@ -9,13 +9,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 // installFlags are the flags of a command that changes a cluster.
 type installFlags struct {
 	target cluster.Options
-	install.Options
+	apply.Options
 }
 
 func (f *installFlags) add(cmd *cobra.Command) {
@@ -28,13 +28,13 @@ func (f *installFlags) add(cmd *cobra.Command) {
 
 // run calls do, and prints each add-on's result as it comes, or under -o json
 // the whole report at the end.
-func (f *installFlags) run(a *app, do func(install.Options) (*install.Report, error)) error {
+func (f *installFlags) run(a *app, do func(apply.Options) (*apply.Report, error)) error {
 	if f.Timeout <= 0 {
 		return usagef("--timeout must be above zero")
 	}
 	opts := f.Options
 	opts.Progress = func(text string) { a.notef("%s", text) }
-	opts.Done = func(r *install.Result) {
+	opts.Done = func(r *apply.Result) {
 		a.warn(r.Warnings...)
 		if a.output != "json" {
 			_ = a.report(nil, func(p *printer) { printResult(p, r, opts.DryRun) })
@@ -52,7 +52,7 @@ func (f *installFlags) run(a *app, do func(install.Options) (*install.Report, er
 	return err
 }
 
-func printResult(p *printer, r *install.Result, dryRun bool) {
+func printResult(p *printer, r *apply.Result, dryRun bool) {
 	var outcome string
 	switch {
 	case r.Err != nil:

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addonlist"
+	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/client"
 )
 
@@ -112,7 +112,7 @@ func (f *listFlags) resolveOffline(ctx context.Context, a *app, list *addonlist.
 
 func configMapsOf(opts cluster.Options) addonlist.ConfigMapReader {
 	return func(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-		c, err := install.Connect(opts)
+		c, err := apply.Connect(opts)
 		if err != nil {
 			return nil, fmt.Errorf("it is kept in ConfigMaps, and %w", err)
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/trust"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/catalog"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"

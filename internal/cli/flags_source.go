@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/pack"
+	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 )

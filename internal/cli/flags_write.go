@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
 )

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/gc"
+	"bundlectl.dev/internal/catalog/gc"
 	"bundlectl.dev/pkg/client"
 )
 

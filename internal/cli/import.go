@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/importer"
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/source/importer"
 	"bundlectl.dev/pkg/bundle"
 )
 

@@ -3,8 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/pack"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/pack"
 )
 
 // InitReport is what `init -o json` prints.

@@ -6,8 +6,8 @@ import (
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/pack"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 )

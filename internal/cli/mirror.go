@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/atomicfile"
+	"bundlectl.dev/internal/base/atomicfile"
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/mirror"
-	"bundlectl.dev/internal/receipt"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/view"
-	"bundlectl.dev/internal/web"
+	"bundlectl.dev/internal/catalog/mirror"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/server/web"
 	"bundlectl.dev/pkg/channel"
 )
 
@@ -87,7 +87,7 @@ func (f *mirrorFlags) complete(a *app, cmd *cobra.Command, from, to string) (err
 		f.Images = mirror.NoImages
 	}
 	for _, name := range slices.DeleteFunc(f.views, func(name string) bool { return name == "none" }) {
-		family, err := view.ParseFamily(name)
+		family, err := routes.ParseFamily(name)
 		if err != nil {
 			return usagef("--views: %w, or none", err)
 		}

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/term"
 
-	"bundlectl.dev/internal/mirror"
+	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/pkg/kube"
 )
 

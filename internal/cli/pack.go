@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"bundlectl.dev/internal/pack"
+	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/plan"
 	"bundlectl.dev/pkg/kube"
 )
 

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/install"
-	"bundlectl.dev/internal/plan"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -57,7 +57,7 @@ func (f *planFlags) addons(ctx context.Context, a *app, args []string, r *plan.R
 // installed never opens the catalog that a cluster has on record: what is
 // stored there must not decide where this user's credentials go.
 func (f *planFlags) installed(ctx context.Context, r *plan.Request) (addons []planned, err error) {
-	c, err := install.Connect(f.target.Options)
+	c, err := apply.Connect(f.target.Options)
 	if errors.Is(err, cluster.ErrNone) {
 		return nil, usagef("name the add-ons, pass -f, or set up a kubeconfig to ask what is installed")
 	} else if err != nil {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/atomicfile"
+	"bundlectl.dev/internal/base/atomicfile"
 )
 
 func init() { register(newPull) }

@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/pack"
-	"bundlectl.dev/internal/parallel"
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/channel"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/rbac"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/cluster/rbac"
 	"bundlectl.dev/pkg/manifest"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/lockfile"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon/lockfile"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
@@ -18,7 +18,7 @@ func init() { register(newRender) }
 
 func newRender(a *app) *cobra.Command {
 	var f queryFlags
-	var filter view.Filter
+	var filter routes.Filter
 	var lock, file, format, namespace string
 	cmd := &cobra.Command{
 		Use:   "render [ADDON[@RANGE]... | -f FILE]",

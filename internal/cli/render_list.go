@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -37,7 +37,7 @@ func (f *queryFlags) listedBundles(ctx context.Context, a *app, file, imageRegis
 }
 
 // asConfigMaps returns ConfigMaps that hold what filter makes of each bundle.
-func asConfigMaps(a *app, bundles []*bundle.Bundle, filter view.Filter, namespace string) ([]byte, error) {
+func asConfigMaps(a *app, bundles []*bundle.Bundle, filter routes.Filter, namespace string) ([]byte, error) {
 	var all []manifest.Object
 	for _, b := range bundles {
 		data, err := filter.Manifests(b)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/lockfile"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/addon/lockfile"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -99,7 +99,7 @@ func resolveAll(ctx context.Context, r *reader, name string, q channel.Query) (*
 	}
 	var left []string
 	for _, addon := range ch.Names() {
-		if pick, err := view.PickForCluster(ch, addon, q.Kubernetes, q.Cluster); err != nil {
+		if pick, err := routes.PickForCluster(ch, addon, q.Kubernetes, q.Cluster); err != nil {
 			left = append(left, addon)
 		} else if !ch.Entry(addon, pick.Version).Set {
 			q.Addons = append(q.Addons, bundle.Requirement{Name: addon})

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addonlist"
+	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 func init() { register(newStatus) }
@@ -36,7 +36,7 @@ are installed. One that is named and not installed is not healthy.`,
 			if err != nil {
 				return err
 			}
-			c, err := install.Connect(target)
+			c, err := apply.Connect(target)
 			if err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ are installed. One that is named and not installed is not healthy.`,
 	return cmd
 }
 
-func printStatus(p *printer, status *install.Status) {
+func printStatus(p *printer, status *apply.Status) {
 	if len(status.Addons) > 0 {
 		p.row("ADD-ON", "VERSION", "CHANNEL", "HEALTHY", "REASON")
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 // takes checks that there are from least to most arguments (most < 0: no

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/verify"
+	"bundlectl.dev/internal/catalog/verify"
 	"bundlectl.dev/pkg/channel"
 )
 

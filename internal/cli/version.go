@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/buildinfo"
-	"bundlectl.dev/internal/document"
 	"bundlectl.dev/pkg/kube"
 )
 

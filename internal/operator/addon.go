@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 var groupVersion = schema.GroupVersion{Group: "bundlectl.dev", Version: "v1"}
@@ -41,7 +41,7 @@ type Spec struct {
 	// Recreate deletes an object, to make it anew, where an immutable field changes.
 	Recreate bool `json:"recreate,omitempty"`
 	// Delete allows objects that hold data to be deleted once they are no longer wanted.
-	Delete install.Allow `json:"delete,omitzero"`
+	Delete apply.Allow `json:"delete,omitzero"`
 	// ServiceAccount is the NAMESPACE/NAME to act as, in place of the operator's own.
 	ServiceAccount string `json:"serviceAccount,omitempty"`
 	// Protect refuses others' edits to the add-on's objects.

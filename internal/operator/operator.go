@@ -27,7 +27,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 // Options configure the operator.
@@ -59,7 +59,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	}
 	scheme.AddKnownTypes(groupVersion, &Addon{}, &AddonList{})
 	metav1.AddToGroupVersion(scheme, groupVersion)
-	ours, err := labels.Parse(install.AddonLabel)
+	ours, err := labels.Parse(apply.AddonLabel)
 	if err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	own, err := install.New(config)
+	own, err := apply.New(config)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	applymeta "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 var (
@@ -81,7 +81,7 @@ func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error 
 	objects, scale := policyNames(addon)
 	return errors.Join(
 		r.applyPolicy(ctx, addon, objects, policy(rule("*", "*").
-			WithObjectSelector(applymeta.LabelSelector().WithMatchLabels(map[string]string{install.AddonLabel: addon.Name})))),
+			WithObjectSelector(applymeta.LabelSelector().WithMatchLabels(map[string]string{apply.AddonLabel: addon.Name})))),
 		r.applyPolicy(ctx, addon, scale, policy(rule("apps", "deployments/scale", "statefulsets/scale")).
 			WithMatchConditions(admission.MatchCondition().WithName("of-the-add-on").
 				WithExpression("request.resource.resource + '/' + request.namespace + '/' + request.name in "+celList(scalable)))),
@@ -95,7 +95,7 @@ func celList(items []string) string {
 }
 
 func (r *reconciler) applyPolicy(ctx context.Context, addon *Addon, name string, spec *admission.ValidatingAdmissionPolicySpecApplyConfiguration) error {
-	labels := map[string]string{install.AddonLabel: addon.Name}
+	labels := map[string]string{apply.AddonLabel: addon.Name}
 	owner := applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind("Addon").WithName(addon.Name).WithUID(addon.UID)
 	opts := []client.ApplyOption{client.FieldOwner("bundle-operator"), client.ForceOwnership}
 	err := r.client.Apply(ctx, admission.ValidatingAdmissionPolicy(name).WithLabels(labels).WithOwnerReferences(owner).WithSpec(spec), opts...)

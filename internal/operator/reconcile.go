@@ -19,8 +19,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"bundlectl.dev/internal/addonlist"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 const (
@@ -38,7 +38,7 @@ type reconciler struct {
 	Options
 	config  *rest.Config
 	client  client.Client
-	cluster *install.Cluster
+	cluster *apply.Cluster
 	events  events.EventRecorder
 	watcher *watcher
 	// states holds a *state for each Addon. One round at a time uses each.
@@ -53,7 +53,7 @@ type state struct {
 	uid types.UID
 	resolution
 	// cluster acts as account, which is empty for the operator itself.
-	cluster *install.Cluster
+	cluster *apply.Cluster
 	account string
 	// unprotected is set once it is known that no admission policy is left.
 	unprotected bool
@@ -153,13 +153,13 @@ func (r *reconciler) setFinalizer(ctx context.Context, addon *Addon, change func
 }
 
 // actAs returns the cluster as the Addon's service account sees it.
-func (r *reconciler) actAs(addon *Addon, s *state) (*install.Cluster, error) {
+func (r *reconciler) actAs(addon *Addon, s *state) (*apply.Cluster, error) {
 	if account := addon.Spec.ServiceAccount; account == "" {
 		s.cluster, s.account = r.cluster, ""
 	} else if account != s.account {
 		config := rest.CopyConfig(r.config)
 		config.Impersonate = rest.ImpersonationConfig{UserName: accountUser(account)}
-		cluster, err := install.New(config)
+		cluster, err := apply.New(config)
 		if err != nil {
 			return nil, err
 		}
@@ -172,8 +172,8 @@ func accountUser(account string) string {
 	return "system:serviceaccount:" + strings.Replace(account, "/", ":", 1)
 }
 
-func (a *Addon) installOptions() install.Options {
-	return install.Options{
+func (a *Addon) installOptions() apply.Options {
+	return apply.Options{
 		Owner: a.ownerReference(), Adopt: a.Spec.Adopt, Recreate: a.Spec.Recreate, Allow: a.Spec.Delete,
 		FailUnready: true, Timeout: waitLimit,
 		Spell: func(option string) string { return "spec." + strings.ReplaceAll(option, "-", ".") },
@@ -193,7 +193,7 @@ func (r *reconciler) apply(ctx context.Context, addon *Addon, s *state) error {
 	opts := addon.installOptions()
 	rerun := addon.Annotations[rerunAnnotation]
 	opts.RerunJobs = rerun != "" && rerun != addon.Status.RerunJobs
-	opts.Done = func(result *install.Result) { r.recordResult(addon, result) }
+	opts.Done = func(result *apply.Result) { r.recordResult(addon, result) }
 	addon.Status.RerunJobs = rerun // whatever comes of it: a failing round is repeated, and a Job must not be
 	_, err = cluster.Apply(ctx, selection, opts)
 	return err
@@ -246,15 +246,15 @@ func (r *reconciler) uninstall(ctx context.Context, addon *Addon, s *state) erro
 		return err
 	}
 	opts := addon.installOptions()
-	opts.Done = func(result *install.Result) { r.recordResult(addon, result) }
+	opts.Done = func(result *apply.Result) { r.recordResult(addon, result) }
 	_, err = cluster.Delete(ctx, []string{addon.Name}, opts)
 	return err
 }
 
-func (r *reconciler) recordResult(addon *Addon, result *install.Result) {
+func (r *reconciler) recordResult(addon *Addon, result *apply.Result) {
 	var changes []string
 	for _, change := range result.Changes {
-		if change.Action != install.Kept {
+		if change.Action != apply.Kept {
 			changes = append(changes, fmt.Sprintf("%s %s", change.Action, change.Ref))
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"bundlectl.dev/internal/addonlist"
+	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"

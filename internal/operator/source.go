@@ -21,7 +21,7 @@ import (
 	kubeclient "sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/client"
 	"bundlectl.dev/pkg/trust"
 )

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
@@ -34,7 +34,7 @@ func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveEr
 	defer cancel()
 	status := &addon.Status
 	found, err := r.cluster.Status(ctx, []string{addon.Name}, 0, nil)
-	var installed install.AddonStatus
+	var installed apply.AddonStatus
 	if err == nil {
 		installed = found.Addons[0]
 		status.Version, status.Digest, status.Held = installed.Version, string(installed.Digest), installed.Held
@@ -55,8 +55,8 @@ func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveEr
 	return client.IgnoreNotFound(r.client.Status().Patch(ctx, addon, client.MergeFrom(before)))
 }
 
-func healthCondition(addon *Addon, health install.Condition) metav1.Condition {
-	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && health.Reason == install.ReasonNotInstalled {
+func healthCondition(addon *Addon, health apply.Condition) metav1.Condition {
+	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && health.Reason == apply.ReasonNotInstalled {
 		return metav1.Condition{Type: healthy, Status: metav1.ConditionTrue, Reason: "SwitchedOff", Message: "it is not installed, as the spec asks"}
 	}
 	return metav1.Condition{Type: healthy, Status: metav1.ConditionStatus(health.Status), Reason: health.Reason, Message: health.Message}
@@ -81,8 +81,8 @@ func reasonOf(err error, resolving bool) string {
 		reason string
 	}{
 		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"}, {trust.ErrUntrusted, "Untrusted"}, {bundle.ErrIntegrity, "Untrusted"},
-		{channel.ErrNothingFits, "NothingFits"}, {install.ErrConflict, "Conflict"},
-		{install.ErrDependency, "WaitingForDependency"}, {install.ErrRequired, "StillRequired"},
+		{channel.ErrNothingFits, "NothingFits"}, {apply.ErrConflict, "Conflict"},
+		{apply.ErrDependency, "WaitingForDependency"}, {apply.ErrRequired, "StillRequired"},
 	} {
 		if errors.Is(err, known.err) {
 			return known.reason
@@ -98,7 +98,7 @@ func reasonOf(err error, resolving bool) string {
 func (r *reconciler) setCondition(addon *Addon, c metav1.Condition) {
 	if was := meta.FindStatusCondition(addon.Status.Conditions, c.Type); was == nil || was.Reason != c.Reason {
 		kind := corev1.EventTypeNormal
-		if c.Status == metav1.ConditionFalse && c.Reason != install.ReasonProgressing {
+		if c.Status == metav1.ConditionFalse && c.Reason != apply.ReasonProgressing {
 			kind = corev1.EventTypeWarning
 		}
 		r.record(addon, kind, c.Reason, "%s", c.Message)

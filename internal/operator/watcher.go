@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 )
 
 // settle gathers a burst of changes, such as a rollout's, into one round.
@@ -106,7 +106,7 @@ func (w *watcher) changed(object any) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for name, want := range w.wants {
-		if slices.Contains(want.addons, o.GetLabels()[install.AddonLabel]) {
+		if slices.Contains(want.addons, o.GetLabels()[apply.AddonLabel]) {
 			w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, settle)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 
-	"bundlectl.dev/internal/transport"
+	"bundlectl.dev/internal/base/transport"
 )
 
 // access decides who may ask. Its files are read again when they change.

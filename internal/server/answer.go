@@ -13,7 +13,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
 
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/catalog/store"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
 

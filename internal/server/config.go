@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/channel"
 )
 
@@ -167,7 +167,7 @@ func (c *Config) check() error {
 	return err
 }
 
-func (c *Config) viewOptions() view.Options { return view.Options{ImageRegistry: c.ImageRegistry} }
+func (c *Config) viewOptions() routes.Options { return routes.Options{ImageRegistry: c.ImageRegistry} }
 
 func (c *Config) refreshInterval() time.Duration {
 	switch {

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 // credentials holds the hashes of tokens and of "user:password" pairs. Looking

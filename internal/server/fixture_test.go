@@ -16,10 +16,10 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/publish"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/store/dir"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"

@@ -10,10 +10,10 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/opencontainers/go-digest"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/receipt"
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
 

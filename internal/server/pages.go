@@ -6,7 +6,7 @@ import (
 
 	"github.com/klauspost/compress/gzhttp"
 
-	"bundlectl.dev/internal/web"
+	"bundlectl.dev/internal/server/web"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

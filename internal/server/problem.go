@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/channel"
 )
 
@@ -58,7 +58,7 @@ func problemOf(err error) (p *problem, ours bool) {
 		return p, false
 	}
 	switch {
-	case errors.Is(err, view.ErrMalformed):
+	case errors.Is(err, routes.ErrMalformed):
 		return refuse(http.StatusBadRequest, "%v", err), false
 	case errors.Is(err, channel.ErrNothingFits):
 		return refuse(http.StatusNotFound, "%v", err).typed(typeNothingFits), false

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/channeltest"
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/publish"
+	"bundlectl.dev/internal/base/channeltest"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"

@@ -11,10 +11,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/store/registry"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
@@ -196,5 +196,5 @@ func (s *Server) pickByTag(ctx context.Context, snap *snapshot, addon, tag strin
 	if err != nil {
 		return channel.Pick{}, err
 	}
-	return view.PickFor(ch.Channel, addon, cluster)
+	return routes.PickFor(ch.Channel, addon, cluster)
 }

@@ -13,8 +13,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 )

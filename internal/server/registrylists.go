@@ -14,8 +14,8 @@ import (
 	"github.com/gorilla/mux"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -75,8 +75,8 @@ func (s *Server) addonTags(snap *snapshot, addon string, stored []string, listab
 				tags[tag] = true
 			}
 		}
-		for _, minor := range view.Minors(ch.Channel) {
-			if pick, err := view.PickFor(ch.Channel, addon, minor); err == nil && tags[bundle.Tag(pick.Version)] {
+		for _, minor := range routes.Minors(ch.Channel) {
+			if pick, err := routes.PickFor(ch.Channel, addon, minor); err == nil && tags[bundle.Tag(pick.Version)] {
 				tags[name+"-"+minor.String()] = true
 			}
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/gorilla/mux"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/catalog/routes"
 )
 
 // handler answers a request, or returns an error having written nothing.
@@ -21,7 +21,7 @@ func (s *Server) routes() http.Handler {
 	handle := func(pattern string, h handler) {
 		router.Handle(pattern, s.adapt(s.metrics.route(variablePattern.ReplaceAllString(pattern, "}")), h))
 	}
-	for _, kind := range view.Kinds {
+	for _, kind := range routes.Kinds {
 		handle("/"+string(kind), s.serveView)
 	}
 

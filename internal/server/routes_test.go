@@ -16,10 +16,10 @@ import (
 	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/yaml"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/publish"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
@@ -117,18 +117,18 @@ func TestEveryStaticViewIsServed(t *testing.T) {
 	o := newOrigin(t)
 	o.push("stable", addon(t, "lib@1.0.0+2", ""), addon(t, "app@1.0.0", "<1.31", "lib"), addon(t, "app@2.0.0", ">=1.31", "lib"))
 	c := client.FromSource(o.store, client.Options{})
-	opts := view.Options{ImageRegistry: "inside.example/site"}
-	docs := must(view.Static(must(c.Channel(t.Context(), "stable"))(t), view.Selection{
+	opts := routes.Options{ImageRegistry: "inside.example/site"}
+	docs := must(routes.Static(must(c.Channel(t.Context(), "stable"))(t), routes.Selection{
 		Options: opts, Minors: []kube.Version{kube.Minor(30), kube.Minor(31)},
-		Families: []view.Family{view.FamilyChannels, view.FamilyOperator, view.FamilyKops},
+		Families: []routes.Family{routes.FamilyChannels, routes.FamilyOperator, routes.FamilyKops},
 	}))(t)
 	s := newTestServer(t, o.dir, func(cfg *Config) { cfg.ImageRegistry = opts.ImageRegistry })
-	kinds := map[view.Kind]bool{}
+	kinds := map[routes.Kind]bool{}
 	for path, doc := range docs {
 		s.do("/" + path).is(must(doc.Render(t.Context(), c.Bundle))(t)).has("Content-Type: " + doc.ContentType)
-		kinds[must(view.Parse(path))(t).Kind] = true
+		kinds[must(routes.Parse(path))(t).Kind] = true
 	}
-	if len(kinds) != len(view.Kinds) {
+	if len(kinds) != len(routes.Kinds) {
 		t.Errorf("only these kinds were tried: %v", kinds)
 	}
 	s.do(appYAML).want(200, "inside.example/site/upstream.example/app:1")

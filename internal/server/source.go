@@ -13,9 +13,9 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/store"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"strings"
 
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/view"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -61,20 +61,20 @@ func (s *Server) serveView(x *exchange, r *http.Request) error {
 	return s.respond(x, r, content{Headers: doc.Headers, data: data, slot: slot, tag: doc.Key}, question)
 }
 
-func (s *Server) plan(ctx context.Context, snap *snapshot, ch *loaded, route view.Route, question string) (*view.Doc, error) {
+func (s *Server) plan(ctx context.Context, snap *snapshot, ch *loaded, route routes.Route, question string) (*routes.Doc, error) {
 	if route.Kind.Pinned() {
 		pick, err := s.exact(ctx, snap, route.Addon, route.Version)
 		if err != nil {
 			return nil, err
 		}
-		return view.PlanPinned(pick, route, s.cfg.viewOptions()), nil
+		return routes.PlanPinned(pick, route, s.cfg.viewOptions()), nil
 	}
 	// A listing resolves every add-on, and all its pollers miss at once after a swap.
-	doc, err, _ := snap.planning.Do(question, func() (any, error) { return view.Plan(ch.Channel, route, s.cfg.viewOptions()) })
+	doc, err, _ := snap.planning.Do(question, func() (any, error) { return routes.Plan(ch.Channel, route, s.cfg.viewOptions()) })
 	if err != nil {
 		return nil, err
 	}
-	return doc.(*view.Doc), nil
+	return doc.(*routes.Doc), nil
 }
 
 // exact finds one version, even if it is yanked. A server that verifies gives
@@ -110,16 +110,16 @@ func (s *Server) checkMirrored(ctx context.Context, snap *snapshot, picks ...cha
 
 // parseRoute passes over parameters that it does not know, since CDNs and
 // signed URLs add their own.
-func parseRoute(u *url.URL) (view.Route, error) {
-	route, err := view.Parse(u.Path)
-	if errors.Is(err, view.ErrNoRoute) {
+func parseRoute(u *url.URL) (routes.Route, error) {
+	route, err := routes.Parse(u.Path)
+	if errors.Is(err, routes.ErrNoRoute) {
 		return route, refuse(http.StatusNotFound, "%v", err)
 	} else if err != nil {
 		return route, err
 	}
 	query, err := url.ParseQuery(u.RawQuery)
 	if err != nil {
-		return route, fmt.Errorf("%w: %w", view.ErrMalformed, err)
+		return route, fmt.Errorf("%w: %w", routes.ErrMalformed, err)
 	}
 	route.Range, route.Cluster = query.Get("version"), query.Get("cluster")
 	// The + of 1.2.3+2 arrives as a space unless it was escaped.
@@ -139,5 +139,5 @@ func parseRoute(u *url.URL) (view.Route, error) {
 	default:
 		return route, nil
 	}
-	return route, fmt.Errorf("%w: %s", view.ErrMalformed, fault)
+	return route, fmt.Errorf("%w: %s", routes.ErrMalformed, fault)
 }

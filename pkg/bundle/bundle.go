@@ -9,7 +9,7 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/manifest"
 )
 

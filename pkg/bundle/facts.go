@@ -3,7 +3,7 @@ package bundle
 import (
 	"slices"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/channeltest"
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/channeltest"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"

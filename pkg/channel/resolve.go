@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/kube"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/channeltest"
+	"bundlectl.dev/internal/base/channeltest"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )

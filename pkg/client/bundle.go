@@ -7,7 +7,7 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/parallel"
+	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/parallel"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"

@@ -19,8 +19,8 @@ import (
 
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/transport"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
 )

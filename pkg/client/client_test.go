@@ -13,11 +13,11 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
-	"bundlectl.dev/internal/layout"
-	"bundlectl.dev/internal/publish"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/store/dir"
-	"bundlectl.dev/internal/store/storetest"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/dir"
+	"bundlectl.dev/internal/catalog/store/storetest"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"

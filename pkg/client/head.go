@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/layout"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"

@@ -8,7 +8,7 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 // The limits of one manifest.

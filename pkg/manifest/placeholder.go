@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 // Much that looks like a template is meant for the program that reads it, as in

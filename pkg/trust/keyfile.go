@@ -12,7 +12,7 @@ import (
 	"regexp"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"bundlectl.dev/internal/atomicfile"
+	"bundlectl.dev/internal/base/atomicfile"
 )
 
 // Memory keeps the highest sequence that a [Verifier] has accepted.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"bundlectl.dev/internal/document"
+	"bundlectl.dev/internal/base/document"
 )
 
 var (

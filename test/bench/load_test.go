@@ -17,10 +17,10 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/publish"
-	"bundlectl.dev/internal/store"
-	"bundlectl.dev/internal/store/dir"
-	"bundlectl.dev/internal/store/storetest"
+	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/dir"
+	"bundlectl.dev/internal/catalog/store/storetest"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 )

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/kubebuilder-declarative-pattern/pkg/patterns/addon/pkg/loaders"
 
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/testenv"
-	"bundlectl.dev/internal/view"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
@@ -43,7 +43,7 @@ func TestTheStockLoaderLoadsTheCorpus(t *testing.T) {
 	sh.Ctl("push", sh.Addon("repacked", "v1.2-RC1+2"), "catalog", "--channel", "stable")
 	sh.Ctl("mirror", "catalog", "site", "--views", "operator")
 	server, _ := sh.Serve("catalog")
-	var listing view.Listing
+	var listing routes.Listing
 	sh.Run("curl", "-fsS", server+"/channels/stable/index.json").OK().JSON(&listing)
 	if len(listing.Entries) != len(testenv.Addons(t))+1 {
 		t.Fatalf("the channel has %d entries", len(listing.Entries))
@@ -60,7 +60,7 @@ func TestTheStockLoaderLoadsTheCorpus(t *testing.T) {
 			}
 		}
 		for _, minor := range []string{"1.21", "1.25", "1.34"} {
-			var picks view.PickList
+			var picks routes.PickList
 			sh.Run("curl", "-fsS", server+"/channels/stable/"+minor+"/index.json").OK().JSON(&picks)
 			loader, _ := loaders.NewManifestLoader(host + "/operator/" + minor)
 			for _, pick := range picks.Addons {

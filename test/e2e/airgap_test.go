@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/mirror"
+	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/fakegcs"
 	"bundlectl.dev/internal/testenv/images"

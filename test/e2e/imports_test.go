@@ -12,16 +12,12 @@ import (
 // layers lists the packages from the top down. One may import those that come
 // after it in this list, and no other. A folder stands for all below it.
 var layers = strings.Fields(`
-	test cmd internal/refgen internal/release internal/lifecyclegen
-	internal/store/storetest internal/channeltest internal/testenv
-	internal/cli internal/server internal/operator
-	internal/web internal/rbac internal/install internal/addonlist internal/importer
-	internal/verify internal/mirror internal/gc internal/receipt
-	internal/plan internal/diff internal/publish internal/pack
-	internal/cluster internal/kinds internal/checkout internal/lockfile
-	internal/view internal/catalog internal/store
-	pkg/client internal/layout internal/transport pkg/channel pkg/bundle pkg/trust pkg/kube pkg/manifest
-	internal/document internal/parallel internal/atomicfile internal/buildinfo internal/lean schemas`)
+	test cmd internal/tools internal/catalog/store/storetest internal/base/channeltest internal/testenv
+	internal/cli internal/operator internal/server
+	internal/fleet internal/cluster internal/addon internal/source internal/catalog
+	pkg/client internal/base/layout internal/base/transport
+	pkg/channel pkg/bundle pkg/trust pkg/kube pkg/manifest
+	internal/base internal/buildinfo internal/lean schemas`)
 
 func goList(t *testing.T, args ...string) string {
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)

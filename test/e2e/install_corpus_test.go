@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/manifest"
@@ -67,9 +67,9 @@ func testInstallCorpus(s *site) {
 }
 
 // resourceVersions returns those of the objects that exist.
-func (s *site) resourceVersions(objects []manifest.Object) map[install.Ref]string {
+func (s *site) resourceVersions(objects []manifest.Object) map[apply.Ref]string {
 	s.Helper()
-	versions := map[install.Ref]string{}
+	versions := map[apply.Ref]string{}
 	for _, o := range objects {
 		u := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: o.APIVersion(), Kind: o.Kind()}}
 		err := s.client.Get(s.Context(), client.ObjectKey{Namespace: cmp.Or(o.Namespace(), "default"), Name: o.Name()}, u)
@@ -77,8 +77,8 @@ func (s *site) resourceVersions(objects []manifest.Object) map[install.Ref]strin
 			continue
 		}
 		s.must(err)
-		if versions[install.RefOf(o)] = u.GetResourceVersion(); o.IsCRD() || o.Kind() == "APIService" {
-			versions[install.RefOf(o)] = fmt.Sprint(u.GetGeneration(), u.GetLabels()) // the server writes their status when it likes
+		if versions[apply.RefOf(o)] = u.GetResourceVersion(); o.IsCRD() || o.Kind() == "APIService" {
+			versions[apply.RefOf(o)] = fmt.Sprint(u.GetGeneration(), u.GetLabels()) // the server writes their status when it likes
 		}
 	}
 	return versions

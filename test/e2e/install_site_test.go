@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/install"
+	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -73,7 +73,7 @@ func (s *site) kubectlApply(manifest string) {
 // changes runs bundlectl, and returns what it did as lines of "action Kind name".
 func (s *site) changes(args ...string) (lines []string) {
 	s.Helper()
-	var report install.Report
+	var report apply.Report
 	s.Ctl(append(args, "-o", "json")...).JSON(&report)
 	for _, result := range report.Addons {
 		for _, c := range result.Changes {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/diff"
-	"bundlectl.dev/internal/plan"
+	"bundlectl.dev/internal/addon/diff"
+	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"

@@ -14,9 +14,9 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/cli"
-	"bundlectl.dev/internal/document"
-	"bundlectl.dev/internal/layout"
 	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"

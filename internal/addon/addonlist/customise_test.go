@@ -1,0 +1,213 @@
+package addonlist
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"bundlectl.dev/internal/addon/kinds"
+	"bundlectl.dev/internal/source/pack"
+	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
+)
+
+const webAddon = `---
+{apiVersion: v1, kind: Namespace, metadata: {name: web, labels: {tier: edge}}}
+---
+{apiVersion: v1, kind: Service, metadata: {name: hook, namespace: web}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web, namespace: web, labels: {app: web}}
+spec:
+  template:
+    spec:
+      containers:
+      - {name: main, image: "nginx:1", args: [--leader-namespace=web, --name=web, "https://hook.web.svc:443", db.other.svc], env: [{name: A, value: "on"}]}
+      - {name: side, image: quay.io/x/side}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: reader, namespace: kube-system}
+roleRef: {kind: Role, name: extension-apiserver-authentication-reader}
+subjects:
+- {kind: ServiceAccount, name: web, namespace: web}
+- {kind: ServiceAccount, name: prometheus, namespace: monitoring}
+- {kind: User, name: "system:serviceaccount:web:web"}
+- {kind: Group, name: "system:serviceaccounts:web"}
+---
+{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.example.org}, spec: {service: {name: hook, namespace: web}}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: web, annotations: {cert-manager.io/inject-ca-from: web/serving}}
+webhooks:
+- name: a.example.org
+  clientConfig: {service: {name: hook, namespace: web}}
+  namespaceSelector:
+    matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, web]}
+    - {key: tier, operator: In, values: [web]}
+---
+{apiVersion: example.org/v1, kind: Widget, metadata: {name: one}, spec: {sizes: [{name: a}, {name: b}], big: 9007199254740993}}
+`
+
+// customised returns the add-on's objects by kind, each printed on one line.
+func customised(t *testing.T, fields string) map[string]string {
+	t.Helper()
+	w := newWorld(t)
+	w.write("web.yaml", webAddon)
+	w.write("patches/replicas.yaml", "\ufeffkind: Deployment\r\nmetadata: {name: web}\r\nspec: {replicas: 3}\r\n---\r\nkind: Service\r\nmetadata: {name: hook}\r\n$patch: delete\r\n")
+	byKind := map[string]string{}
+	for _, o := range w.apply("web@0.0.0", "{name: web, path: web.yaml, "+fields+"}").Addons[0].Objects {
+		byKind[o.Kind()] = strings.ReplaceAll(fmt.Sprint(o.Content), "map[", "[")
+	}
+	return byKind
+}
+
+func requireIn(t *testing.T, objects map[string]string, want map[string][]string) {
+	t.Helper()
+	for kind, phrases := range want {
+		for _, phrase := range phrases {
+			if !strings.Contains(objects[kind], phrase) {
+				t.Errorf("want %q in %s: %s", phrase, kind, objects[kind])
+			}
+		}
+	}
+}
+
+func TestReferencesFollowAMove(t *testing.T) {
+	requireIn(t, customised(t, "namespace: edge"), map[string][]string{
+		"Namespace":  {"labels:[tier:edge] name:edge"},
+		"Deployment": {"name:web namespace:edge", "[--leader-namespace=edge --name=web https://hook.edge.svc:443 db.other.svc]"},
+		"RoleBinding": {
+			"name:reader namespace:kube-system", "name:web namespace:edge", "name:prometheus namespace:monitoring",
+			"system:serviceaccount:edge:web", "system:serviceaccounts:edge",
+		},
+		"APIService":                     {"metadata:[name:v1.example.org]", "name:hook namespace:edge"},
+		"ValidatingWebhookConfiguration": {"edge/serving", "name:hook namespace:edge", "NotIn values:[kube-system edge]", "In values:[web]"},
+		"Widget":                         {"namespace:edge"},
+	})
+	if objects := customised(t, "namespace: kube-system"); objects["Namespace"] != "" {
+		t.Errorf("the cluster's own namespace would become the add-on's: %s", objects["Namespace"])
+	}
+}
+
+// TestCorpusMoves holds every real add-on to one rule: whatever referred to an
+// object of the add-on before the move still does.
+func TestCorpusMoves(t *testing.T) {
+	links := func(objects []manifest.Object) (n int) {
+		text := string(manifest.Encode(slices.DeleteFunc(slices.Clone(objects), func(o manifest.Object) bool {
+			return o.Get("subjects") == nil && o.Get("webhooks") == nil && o.Get("spec", "service") == nil && o.Get("spec", "conversion") == nil
+		})))
+		for _, o := range objects {
+			switch o.Kind() {
+			case "ServiceAccount", "Service":
+				n += len(regexp.MustCompile(`(ServiceAccount|service:)\n +name: `+o.Name()+`\n +namespace: `+o.Namespace()+`\n`).FindAllString(text, -1))
+			case "Role":
+				for _, binding := range objects {
+					if binding.Kind() == "RoleBinding" && binding.Get("roleRef", "name") == o.Name() && binding.Namespace() == o.Namespace() {
+						n++
+					}
+				}
+			}
+		}
+		return n
+	}
+	total := 0
+	for _, addon := range testenv.Addons(t) {
+		packed, err := pack.Source(t.Context(), addon.Path, pack.Options{Draft: true, Exclude: addon.Exclude})
+		if err != nil {
+			t.Fatal(err)
+		}
+		objects, err := packed.Bundle.Objects()
+		if err != nil {
+			t.Fatal(err)
+		}
+		table := kinds.Table{}
+		table.Learn(objects)
+		before := links(objects)
+		if objects, _, err = (Spec{Namespace: "moved"}).customise(objects, bundle.Metadata{}, table); err != nil {
+			t.Errorf("%s: %v", addon, err)
+			continue
+		}
+		if namespace, _ := home(objects, table); links(objects) < before || namespace != "moved" && len(addon.PodImages) > 0 {
+			t.Errorf("%s runs in %s, and has %d of its %d references", addon, namespace, links(objects), before)
+		}
+		total += before
+	}
+	if total < 150 {
+		t.Errorf("only %d references were looked at", total)
+	}
+}
+
+func TestPatches(t *testing.T) {
+	objects := customised(t, `namespace: edge, labels: {team: 1.10}, imageRegistry: inside.invalid/m, patches: [
+    {path: patches/replicas.yaml},
+    {patch: "spec: {template: {spec: {containers: [{name: side, $patch: delete}, {name: main, env: [{name: B, value: b}]}, {name: new, image: inside.invalid/m/own}]}}}",
+     target: {kind: Deploy.*, namespace: web, labelSelector: "app=web,team"}},
+    {patch: "[{op: add, path: /spec/sizes/-, value: {name: c}}]", target: {group: example.org, version: v1, namespace: edge}},
+    {patch: "{kind: APIService, metadata: {name: v1.example.org}, spec: {service: null, list: [a]}}"}]`)
+	requireIn(t, objects, map[string][]string{
+		"Deployment": {"replicas:3", "[name:B value:b] [name:A value:on]", "image:inside.invalid/m/docker.io/library/nginx:1", "image:inside.invalid/m/own", "labels:[app:web team:1.10]"},
+		"Widget":     {"big:9007199254740993 sizes:[[name:a] [name:b] [name:c]]"},
+		"APIService": {"spec:[list:[a]]"},
+	})
+	if objects["Service"] != "" || strings.Contains(objects["Deployment"], "name:side") || strings.Count(objects["Deployment"], "team") != 1 {
+		t.Errorf("got %s and %s", objects["Service"], objects["Deployment"])
+	}
+	requireIn(t, customised(t, `patches: [{patch: "spec: {sizes: [{name: z}]}", target: {kind: Widget}}]`), map[string][]string{"Widget": {"sizes:[[name:z]]"}})
+}
+
+func TestPortsMergeByNumberAndProtocol(t *testing.T) {
+	const ports = "[{#: 53, protocol: UDP}, {#: 53}, {#: 67, protocol: UDP}]"
+	for patch, want := range map[string]string{
+		"{#: 53, protocol: TCP, name: a}":                                  "[[#:53 protocol:UDP] [#:53 name:a protocol:TCP] [#:67 protocol:UDP]]",
+		"{#: 53, protocol: UDP, name: a}, {#: 53, protocol: TCP, name: b}": "[[#:53 name:a protocol:UDP] [#:53 name:b protocol:TCP] [#:67 protocol:UDP]]",
+		"{#: 53, protocol: UDP, $patch: delete}":                           "[[#:53] [#:67 protocol:UDP]]",
+		"{#: 53, name: a}, {#: 67, name: b}":                               "[[#:53 protocol:UDP] [#:53 name:a] [#:67 name:b protocol:UDP]]",
+		"{#: 67, protocol: TCP}":                                           "[[#:67 protocol:TCP] [#:53 protocol:UDP] [#:53] [#:67 protocol:UDP]]",
+	} {
+		spell := func(text string) string { return strings.ReplaceAll(text, "#", "containerPort") }
+		pod := func(ports string) string {
+			return spell("{apiVersion: v1, kind: Pod, metadata: {name: dns}, spec: {containers: [{name: dns, ports: " + ports + "}]}}")
+		}
+		w := newWorld(t)
+		w.write("dns.yaml", "---\n"+pod(ports))
+		o := w.apply("dns@0.0.0", `{name: dns, path: dns.yaml, patches: [{patch: "`+pod("["+patch+"]")+`"}]}`).Addons[0].Objects[0]
+		if got := strings.ReplaceAll(fmt.Sprint(o.Get("spec", "containers")), "map[", "["); got != "[[name:dns ports:"+spell(want)+"]]" {
+			t.Errorf("%s: got %s, want %s", patch, got, want)
+		}
+	}
+}
+
+func TestAPatchMustMatch(t *testing.T) {
+	w := newWorld(t)
+	w.write("web.yaml", webAddon)
+	const item = "name: web\n  path: web.yaml\n  patches:\n  - "
+	_ = w.refuses(item+`{patch: "{kind: Deployment, metadata: {name: we}}"}`, "addons.yaml:7", "matches nothing (kind Deployment, name we)", `has: Deployment "web/web"`)
+	_ = w.refuses(item+`{patch: "a: b", target: {kind: DaemonSet}}`, "has: APIService, Deployment")
+	_ = w.refuses(item+`{patch: "[{op: replace, path: /spec/absent/x, value: 1}]", target: {kind: Service}}`, `Service "web/hook"`, "/spec/absent/x")
+	_ = w.refuses(item+`{patch: "[{op: remove, path: /metadata}]", target: {kind: Service}}`, "takes the apiVersion, kind or name")
+}
+
+func TestAPatchsErrorsQuoteNoValue(t *testing.T) {
+	w := newWorld(t)
+	w.write("web.yaml", webAddon)
+	for patch, cause := range map[string]string{
+		"spec: {template: {spec: {containers: [{name: main, env: [{value: hunter2}]}]}}}": "merge key: name",
+		"spec: {a: hunter2, $patch: unheard}":                                             "unknown patch type",
+		"a: *hunter2":                                                                     "unknown anchor",
+		"a: !!int hunter2":                                                                "cannot decode",
+		"a: {{hunter2}}":                                                                  "invalid map key",
+		"a: [hunter2":                                                                     "expected ',' or ']'",
+	} {
+		err := w.refuses(`{name: web, path: web.yaml, patches: [{target: {kind: Deployment}, patch: "`+patch+`"}]}`, cause)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("got %v", err)
+		}
+	}
+}

@@ -1,0 +1,83 @@
+package addonlist
+
+import (
+	"strings"
+	"testing"
+
+	"bundlectl.dev/internal/addon/kinds"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
+)
+
+func TestBadItemsAreRefusedWithTheirLine(t *testing.T) {
+	w := newWorld(t)
+	for item, phrase := range map[string]string{
+		`{name: Metal}`:                                                    "Metal",
+		`{name: a, namespce: b}`:                                           `"namespace"`,
+		`{name: a, version: soon}`:                                         "soon",
+		`{name: a, channel: Stable}`:                                       "channel name",
+		`{name: a, path: x, url: "https://a.invalid"}`:                     "both path and url",
+		`{name: a, path: x, channel: alpha}`:                               "do not apply",
+		`{name: a, url: "ftp://a.invalid"}`:                                "https://",
+		`{name: a, digest: abc}`:                                           "goes with url",
+		`{name: a, url: "https://a.invalid", digest: 1}`:                   "not a SHA-256",
+		`{name: a, git: {url: r, ref: --upload-pack=x}}`:                   "not a branch",
+		`{name: a, git: {url: r, path: ../up}}`:                            "leaves the repository",
+		`{name: a, namespace: My_Space}`:                                   "not valid",
+		`{name: a, labels: {bundlectl.dev/addon: b}}`:                      "reserved",
+		`{name: a, labels: {team: a b}}`:                                   "not valid",
+		`{name: a, imageRegistry: "https://me:pw@r"}`:                      "no scheme",
+		`{name: a, patches: [{}]}`:                                         "empty",
+		`{name: a, patches: [{path: absent.yaml}]}`:                        "absent.yaml",
+		`{name: a, patches: [{patch: fix.yaml}]}`:                          "name a file with path",
+		`{name: a, patches: [{patch: "spec: {}"}]}`:                        "needs a target",
+		`{name: a, patches: [{patch: "[{op: remove, path: /a}]"}]}`:        "needs a target",
+		`{name: a, patches: [{patch: "[{op: drop}]", target: {kind: A}}]}`: "known op",
+		`{name: a, patches: [{patch: "a: b", target: {name: "("}}]}`:       "target name",
+		`{name: a, secrets: [{name: s}]}`:                                  "random or certificate",
+		`{name: a, secrets: [{name: s, random: [{key: k, length: 2}]}]}`:   "from 8",
+		`{name: a, secrets: [{name: s, random: [{key: k}, {key: k}]}]}`:    "twice",
+		`{name: a, secrets: [{name: s, certificate: {}}]}`:                 "service or dnsNames",
+	} {
+		_ = w.refuses(item, "addons.yaml:4", phrase)
+	}
+	_ = w.refuses("{name: a}\n- {name: a}", "addons.yaml:5", "listed twice")
+}
+
+func TestRemoteSpecsNameNoLocalPath(t *testing.T) {
+	for _, address := range []string{"/srv/catalog", "catalog", "../c.tar", "file:///srv", "FILE:///srv", "git+file:///srv", `C:\catalog`, "ext::sh -c id"} {
+		for _, spec := range []Spec{{Catalog: address}, {Git: &Git{URL: address}}} {
+			if _, err := Remote("a", spec); err == nil {
+				t.Errorf("%q was let through in %+v", address, spec)
+			}
+		}
+	}
+	if _, err := Remote("a", Spec{Catalog: "oci://r.invalid/a", Patches: []Patch{{Path: "/etc/passwd"}}}); err == nil {
+		t.Error("a patch file was let through")
+	}
+	if _, err := Remote("a", Spec{Git: &Git{URL: "git@host.invalid:team/repo"}}); err != nil {
+		t.Error(err)
+	}
+}
+
+// FuzzPatch holds that no patch, however malformed, does more than fail.
+func FuzzPatch(f *testing.F) {
+	for _, seed := range []string{
+		"spec: {containers: [{name: main, $patch: delete}]}", "spec: {containers: [null]}", "spec: {containers: [[1]]}", "metadata: 1",
+		"spec: {$setElementOrder/containers: [1]}", "spec: {$retainKeys: [{}]}", "$patch: replace", "[{op: move, from: /spec, path: /spec/a}]",
+		`[{op: replace, path: "", value: 1}]`, "[{op: test, path: /a}]", "a: &a [*a]", "---\n---\n",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, patch string) {
+		objects, _ := manifest.Parse("pod.yaml", []byte(pod("a")))
+		spec := Spec{ImageRegistry: "r.invalid", Patches: []Patch{{Patch: patch, Target: &Target{Kind: "Pod"}}}}
+		objects, _, err := spec.customise(objects, bundle.Metadata{}, kinds.Table{})
+		if err != nil {
+			return
+		}
+		if _, err := manifest.Parse("patched", manifest.Encode(objects)); err != nil && !strings.Contains(patch, "List") {
+			t.Errorf("the result cannot be read: %v", err)
+		}
+	})
+}

@@ -1,0 +1,84 @@
+package gc
+
+import (
+	"context"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/channel"
+)
+
+// collectRegistry deletes the tags that have done their work. An origin's heads
+// all stay, since each keeps only the blobs that it brought. A mirrored head
+// keeps all that it needs, so there the earlier ones go.
+func (c *collector) collectRegistry(ctx context.Context, reg *registry.Store) error {
+	tags, err := reg.Tags(ctx, layout.ChannelsRepo)
+	if err != nil {
+		return err
+	}
+	spent, err := reg.SpentClaims(ctx, tags, c.before)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.catalog.Channels {
+		head, err := c.client.Head(ctx, name)
+		if err != nil {
+			return err
+		}
+		folded, err := c.foldedChanges(ctx, reg, head)
+		if err != nil {
+			return err
+		}
+		spent = append(spent, folded...)
+		if _, earlier := registry.HeadTags(tags, name); c.catalog.Role == channel.Mirror && c.isMirrored(ctx, reg, head) {
+			spent = append(spent, earlier...)
+		}
+	}
+	c.report.Removed = append(c.report.Removed, slices.Sorted(slices.Values(spent))...)
+	if c.opts.DryRun {
+		return nil
+	}
+	return reg.DeleteNotes(ctx, spent)
+}
+
+// foldedChanges returns the tags of the changes that a head of more than a day
+// ago includes. The writer of a younger one may still be looking for its tag.
+func (c *collector) foldedChanges(ctx context.Context, reg *registry.Store, current *channel.Head) (spent []string, err error) {
+	pending, err := reg.Pending(ctx, current.Channel)
+	if err != nil || len(pending) == 0 {
+		return nil, err
+	}
+	left, lowest := map[string]bool{}, current.Sequence
+	for _, change := range pending {
+		left[registry.ChangeTag(current.Channel, change.Base, change.ID)], lowest = true, min(lowest, change.Base)
+	}
+	for head, err := range c.client.History(ctx, current) {
+		if err != nil || len(left) == 0 || head.Sequence <= lowest {
+			c.report.Spared += len(left)
+			return spent, err
+		}
+		for _, f := range head.Folded {
+			if tag := registry.ChangeTag(current.Channel, f.Base, f.ID); left[tag] && head.Time.Before(c.before) {
+				spent = append(spent, tag)
+				delete(left, tag)
+			}
+		}
+	}
+	c.report.Spared += len(left)
+	return spent, nil
+}
+
+// isMirrored reports whether a finished run wrote this head. A mirror that was
+// forced over an origin may hold heads that a publisher wrote.
+func (c *collector) isMirrored(ctx context.Context, reg *registry.Store, head *channel.Head) bool {
+	rec, _, err := receipt.ReadSummary(ctx, reg)
+	if err != nil || !rec.Finished {
+		return false
+	}
+	held := rec.Head(head.Channel)
+	return held != nil && held.Digest == digest.FromBytes(head.Raw)
+}

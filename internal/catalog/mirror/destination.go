@@ -1,0 +1,221 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// folders are those in which a mirror keeps files.
+var folders = []string{"blobs/", "channels/", "packages/", layout.ImagesPrefix, "operator/", "kops/"}
+
+// destination is the store that a run writes, with what is known to be in it.
+// Exactly one of tree and registry is set.
+type destination struct {
+	store.Store
+	tree     *store.Tree
+	registry *registry.Store
+	// files holds the size of each file that a tree had before the run.
+	files map[string]int64
+
+	mu sync.Mutex
+	// held holds, for each digest, the repositories that have it. A tree has one
+	// pool for them all, which is "".
+	held map[digest.Digest]map[string]bool
+	// turns lets one job at a time store a digest, so that the others find it there.
+	turns map[digest.Digest]*sync.Mutex
+}
+
+func newDestination(s store.Store) *destination {
+	d := &destination{Store: s, files: map[string]int64{}, held: map[digest.Digest]map[string]bool{}, turns: map[digest.Digest]*sync.Mutex{}}
+	d.tree, _ = s.(*store.Tree)
+	d.registry, _ = s.(*registry.Store)
+	return d
+}
+
+// takeStock learns what is there: from a listing of a tree, and from the receipt
+// of a registry, which cannot be listed.
+func (d *destination) takeStock(ctx context.Context, old *receipt.Receipt) error {
+	if d.tree == nil {
+		for blob, repo := range old.Blobs() {
+			d.note(repo, blob, true)
+		}
+		return nil
+	}
+	folders := folders
+	if !HasViews(d.Store) { // an archive is written anew, with all that it holds
+		folders = []string{""}
+	}
+	err := parallel.Each(ctx, folders, len(folders), func(ctx context.Context, folder string) error {
+		files, err := d.tree.Files.List(ctx, folder)
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		for _, f := range files {
+			d.files[f.Path] = f.Size
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for path := range d.files {
+		if blob, ok := layout.ParseBlobPath(path); ok {
+			d.note("", blob, true)
+		}
+	}
+	page, err := d.tree.Files.Stat(ctx, indexPath)
+	if err == nil {
+		d.files[indexPath] = page.Size
+	}
+	return unless(err, store.ErrNotFound)
+}
+
+func (d *destination) scope(repo string) string {
+	if d.tree != nil {
+		return ""
+	}
+	return repo
+}
+
+func (d *destination) note(repo string, blob digest.Digest, there bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch {
+	case !there:
+		delete(d.held[blob], d.scope(repo))
+	case d.held[blob] == nil:
+		d.held[blob] = map[string]bool{d.scope(repo): true}
+	default:
+		d.held[blob][d.scope(repo)] = true
+	}
+}
+
+func (d *destination) has(repo string, blob ocispec.Descriptor) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.held[blob.Digest][d.scope(repo)]
+}
+
+// hasAll reports whether nothing of an item is known to be missing.
+func (d *destination) hasAll(item receipt.Item) bool {
+	for _, tag := range item.Tags {
+		if _, listed := d.files[layout.TagPath(item.Repository, tag.Name)]; d.tree != nil && !listed {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(item.Blobs, func(blob digest.Digest) bool { return !d.has(item.Repository, ocispec.Descriptor{Digest: blob}) })
+}
+
+// holder returns a repository of a registry that has a blob, or else fallback.
+func (d *destination) holder(blob ocispec.Descriptor, fallback string) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if repos := d.held[blob.Digest]; d.tree == nil && len(repos) > 0 {
+		return slices.Min(slices.Collect(maps.Keys(repos)))
+	}
+	return fallback
+}
+
+// takeTurn waits until no other job is storing a digest.
+func (d *destination) takeTurn(blob digest.Digest) (done func()) {
+	d.mu.Lock()
+	turn := d.turns[blob]
+	if turn == nil {
+		turn = &sync.Mutex{}
+		d.turns[blob] = turn
+	}
+	d.mu.Unlock()
+	turn.Lock()
+	return turn.Unlock
+}
+
+// ask finds out from a registry whether it has a blob.
+func (d *destination) ask(ctx context.Context, repo string, blob ocispec.Descriptor) error {
+	stat := d.registry.Remote.StatBlob
+	if registry.IsManifest(blob.MediaType) {
+		stat = d.registry.Remote.StatManifest
+	}
+	_, err := stat(ctx, d.registry.Repository(repo), blob.Digest)
+	d.note(repo, blob.Digest, err == nil)
+	return unless(err, store.ErrNotFound)
+}
+
+// inspect reads a blob through, and notes whether it is whole.
+func (d *destination) inspect(ctx context.Context, repo string, blob ocispec.Descriptor) (damaged bool, err error) {
+	r, err := d.Blob(ctx, repo, blob)
+	if err == nil {
+		defer r.Close()
+		_, err = io.Copy(io.Discard, bundle.Verified(r, blob))
+	}
+	d.note(repo, blob.Digest, err == nil)
+	if errors.Is(err, bundle.ErrIntegrity) {
+		return true, nil
+	}
+	return false, unless(err, store.ErrNotFound)
+}
+
+// put stores a blob. A registry that has it in another repository is asked to link it.
+func (d *destination) put(ctx context.Context, repo string, blob ocispec.Descriptor, open store.Opener) error {
+	if from := d.holder(blob, ""); from != "" && !registry.IsManifest(blob.MediaType) {
+		err := d.registry.Remote.PutBlob(ctx, d.registry.Repository(repo), blob, open, d.registry.Repository(from))
+		if err == nil || ctx.Err() != nil { // some refuse a link outright
+			return err
+		}
+	}
+	return d.Put(ctx, repo, blob, open)
+}
+
+// forgetCatalog clears a damaged description, which could not be edited.
+func (d *destination) forgetCatalog(ctx context.Context) error {
+	if d.tree == nil {
+		return d.registry.DeleteNote(ctx, "catalog")
+	}
+	return d.tree.Files.Remove(ctx, layout.CatalogPath)
+}
+
+// checkUnused refuses a place that holds files of another's where a mirror's would
+// go. Blobs count only if strict, since a run that shares the lease may be writing them.
+func (r *run) checkUnused(strict bool) error {
+	var foreign, blobs []string
+	// A mirror writes its receipt first, so without one a head may be an origin's,
+	// and a blob an OCI layout's. But a stopped run leaves an archive nothing but blobs.
+	fresh, archive := r.before.receipt.Kind == "" && r.before.catalog == nil, !HasViews(r.to.Store)
+	for path := range r.to.files {
+		_, isHead := layout.ParseHeadPath(path)
+		if _, isBlob := layout.ParseBlobPath(path); isBlob {
+			blobs = append(blobs, path)
+		} else if (fresh && (archive || isHead || isView(path))) || (path == indexPath && len(r.opts.Views) > 0 && !r.ownsIndex()) {
+			foreign = append(foreign, path)
+		}
+	}
+	if len(foreign) == 0 && fresh && strict && !archive {
+		foreign = blobs
+	}
+	if len(foreign) == 0 || r.opts.Force {
+		return nil
+	}
+	return fmt.Errorf("%s holds files that a mirror would replace or remove (%s); choose an empty place, or pass --force",
+		r.to, abridge(sorted(foreign), 3))
+}
+
+// ownsIndex reports whether index.html is an earlier run's. A mirror that has
+// lost its receipt gets the benefit of the doubt.
+func (r *run) ownsIndex() bool {
+	old, c := r.before.receipt, r.before.catalog
+	return len(old.Options.Views) > 0 || old.Views != "" || (old.Kind == "" && c != nil && c.Role == channel.Mirror)
+}

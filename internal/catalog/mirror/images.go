@@ -1,0 +1,250 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/manifest"
+)
+
+// imagesAtOnce is low, since public registries limit the rate of requests.
+const imagesAtOnce = 8
+
+// pinnedTag keeps an image that is named by digest from a registry's garbage collection.
+func pinnedTag(d digest.Digest) string { return fmt.Sprintf("pinned-%.64s", d.Encoded()) }
+
+// imagePlanner finds the images of the selected bundles.
+type imagePlanner struct {
+	*run
+	*plan
+	upstreams *upstreams
+	// offered are the source's items, and refs the images that are wanted, by name.
+	offered map[string]receipt.Item
+	refs    map[string]manifest.Image
+	// pinned holds REPOSITORY@DIGEST for each image that some manifest pins.
+	pinned map[string]bool
+}
+
+// takesImages reports whether any image may be copied, or must outlast a prune.
+func (r *run) takesImages() bool {
+	hasImages := slices.ContainsFunc(r.source.receipt.Items, receipt.Item.IsImage)
+	keepsImages := r.opts.Prune && slices.ContainsFunc(r.before.receipt.Items, receipt.Item.IsImage)
+	return r.opts.Images == AllImages || (r.opts.Images == HeldImages && (hasImages || keepsImages))
+}
+
+func (r *run) checkPlatforms() error {
+	if len(r.opts.Platforms) > 0 && !r.takesImages() {
+		return fmt.Errorf("--platform has nothing to thin: %s holds no images, and --images was not given", r.from)
+	}
+	return nil
+}
+
+func (r *run) planImages(ctx context.Context, p *plan, picks map[string]channel.Pick) error {
+	if !r.takesImages() {
+		return r.checkPlatforms()
+	}
+	err := r.findImages(ctx, p.items, picks)
+	if err != nil {
+		return err
+	}
+	ip := imagePlanner{r, p, newUpstreams(r.opts), r.source.receipt.ByName(), map[string]manifest.Image{}, map[string]bool{}}
+	jobs := ip.wanted()
+	err = parallel.Each(ctx, jobs, imagesAtOnce, func(ctx context.Context, j *job) error {
+		if j.failure == nil {
+			j.failure = ip.planImage(ctx, j)
+		}
+		return ctx.Err()
+	})
+	ip.addOwnTags(jobs)
+	p.items = append(p.items, jobs...)
+	return err
+}
+
+// findImages notes the images that each of these bundles uses.
+func (r *run) findImages(ctx context.Context, bundles []*job, picks map[string]channel.Pick) error {
+	return parallel.Each(ctx, bundles, atOnce, func(ctx context.Context, j *job) error {
+		if j.Images != nil {
+			return nil
+		}
+		config, err := r.client.Config(ctx, picks[j.Name])
+		if err == nil {
+			j.Images = append([]string{}, sorted(append(config.Images, config.ExtraImages...))...)
+		}
+		return err
+	})
+}
+
+// warnOfImages names the images of new bundles that a mirror with images will
+// lack. Its clusters would be offered versions that they cannot pull.
+func (r *run) warnOfImages(ctx context.Context, p *plan, picks map[string]channel.Pick) error {
+	if r.opts.Images != HeldImages {
+		return nil
+	}
+	there := map[string]bool{}
+	for name, item := range p.held {
+		if item.IsImage() {
+			there[name] = true
+		}
+	}
+	var fresh []*job
+	for _, j := range p.items {
+		if j.IsImage() {
+			there[j.Name] = true
+		} else if _, held := p.held[j.Name]; !held {
+			fresh = append(fresh, j)
+		}
+	}
+	if len(there) == 0 {
+		return nil
+	}
+	if err := r.findImages(ctx, fresh, picks); err != nil {
+		return err
+	}
+	var lacking []string
+	for _, j := range fresh {
+		for _, ref := range j.Images {
+			if image, err := parseImage(ref); err == nil && !there[image.String()] {
+				lacking = append(lacking, image.String())
+			}
+		}
+	}
+	if len(lacking) > 0 {
+		r.warnf("the mirror holds images, but will lack these of its new bundles: %s; only --images fetches them", abridge(sorted(lacking), 5))
+	}
+	return nil
+}
+
+// parseImage spells out the tag that a runtime would assume.
+func parseImage(ref string) (manifest.Image, error) {
+	image, err := manifest.ParseImage(ref)
+	if err == nil && image.Tag == "" && image.Digest == "" {
+		image.Tag = "latest"
+	}
+	return image, err
+}
+
+// wanted returns a job for each image that the bundles use and the options ask for.
+func (ip imagePlanner) wanted() []*job {
+	jobs := map[string]*job{}
+	for _, b := range ip.items {
+		for _, ref := range b.Images {
+			image, err := parseImage(ref)
+			name := ref
+			if err == nil {
+				name = image.String()
+				ip.refs[name], ip.pinned[image.Repository()+"@"+image.Digest] = image, true
+			}
+			_, offered := ip.offered[name]
+			if item, held := ip.held[name]; ip.opts.Images != AllImages && !offered && (!held || !ip.holds(item)) {
+				continue
+			}
+			if jobs[name] == nil {
+				jobs[name] = &job{Item: receipt.Item{Name: name, Repository: layout.ImagesPrefix + image.Repository()}, failure: err}
+			}
+			jobs[name].users = sorted(append(jobs[name].users, b.Name))
+		}
+	}
+	return slices.SortedFunc(maps.Values(jobs), func(a, b *job) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
+	image := ip.refs[j.Name]
+	if image.Digest == "" {
+		j.Platforms = sorted(ip.opts.Platforms)
+	}
+	offer, offered := ip.offered[j.Name]
+	if offered = offered && !ip.opts.RefreshImages; offered && j.Platforms == nil {
+		j.Platforms = offer.Platforms
+	}
+	old, held := ip.held[j.Name]
+	// An image that is held stays as it is, though its tag may have moved since,
+	// unless the source is a mirror that has moved with it.
+	same := held && !ip.opts.RefreshImages && (!offered || slices.Equal(old.Tags, offer.Tags)) &&
+		(slices.Equal(old.Platforms, j.Platforms) || (!offered && ip.opts.Images != AllImages))
+	if same && ip.holds(old) {
+		j.Item, j.held = old, true
+		return nil
+	}
+	var source imageSource = mirroredImage{offer, ip.sourceRepo(j.Repository)}
+	if !offered {
+		var err error
+		if source, err = ip.upstreams.of(image); err != nil {
+			return err
+		}
+	}
+	if same { // a repair brings back what was there, if that is still to be had
+		if j.Item, j.open = old, ip.mending(j.Repository, source.open); j.expandRecorded(ctx) == nil {
+			return nil
+		}
+		j.Tags, j.roots = nil, nil
+	}
+	j.open = source.open
+	if err := ip.addImage(ctx, j, source, image); err != nil {
+		return err
+	}
+	err := addSignatures(ctx, j, source)
+	j.list()
+	return err
+}
+
+func (ip imagePlanner) addImage(ctx context.Context, j *job, source imageSource, image manifest.Image) error {
+	reference, tag := image.Tag, image.Tag
+	if image.Digest != "" {
+		reference, tag = image.Digest, pinnedTag(digest.Digest(image.Digest))
+	}
+	top, err := source.manifest(ctx, reference)
+	if err != nil {
+		return err
+	}
+	if len(ip.opts.Platforms) > 0 && image.Digest == "" && !ip.pinned[image.Repository()+"@"+string(top.Digest)] {
+		whole := top.Digest
+		if top, err = thin(top, ip.opts.Platforms); err != nil {
+			return err
+		}
+		if _, err := source.manifest(ctx, registry.ReferrersTag(whole)+".sig"); err == nil && top.Digest != whole {
+			ip.warnf("%s has a new digest without its other platforms, so the signature on the whole image stays behind", j.Name)
+		}
+	}
+	root, err := j.expandManifest(ctx, top)
+	if err == nil {
+		j.tag(tag, root)
+	}
+	return err
+}
+
+// addOwnTags gives a pinned image the tag that its reference shows too, unless
+// another image has it.
+func (ip imagePlanner) addOwnTags(jobs []*job) {
+	taken := map[[2]string]string{}
+	claim := func(item receipt.Item) {
+		for _, tag := range item.Tags {
+			taken[[2]string{item.Repository, tag.Name}] = item.Name
+		}
+	}
+	for _, item := range ip.held {
+		claim(item)
+	}
+	for _, j := range jobs {
+		claim(j.Item)
+	}
+	for _, j := range jobs {
+		image := ip.refs[j.Name]
+		if j.held || j.failure != nil || image.Digest == "" || image.Tag == "" || slices.ContainsFunc(j.Tags, func(t receipt.Tag) bool { return t.Name == image.Tag }) {
+			continue
+		}
+		if owner := taken[[2]string{j.Repository, image.Tag}]; owner == "" || owner == j.Name {
+			j.tag(image.Tag, j.roots[0])
+			claim(j.Item)
+		}
+	}
+}

@@ -1,0 +1,222 @@
+// Package mirror copies channels, with their bundles and images, from one
+// catalog to another. A run surveys both sides, plans, and then writes in an
+// order that leaves a working catalog wherever it is stopped: the receipt marked
+// unfinished, content, views, heads, removals, and the finished receipt.
+//
+// Opening catalogs is left to package catalog, and checking a mirror to verify.
+package mirror
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/tarfile"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
+)
+
+// atOnce is how many small requests are under way at once. Mirroring is
+// bound by round trips, and not by bytes.
+const atOnce = 64
+
+// run is one attempt at mirroring.
+type run struct {
+	opts Options
+	from store.Store
+	to   *destination
+	// source and before are the two sides as they were found.
+	source, before *survey
+	// client reads the source, and the destination where that has the same bytes.
+	client *client.Client
+	// heads are the source's selected heads, sorted by channel.
+	heads []*channel.Head
+	// rehearsed holds the channels that were loaded before the lease, by index.
+	rehearsed map[channel.Ref]*channel.Channel
+	// next is the receipt that the run will end with.
+	next receipt.Receipt
+
+	mu     sync.Mutex // for report
+	report Report
+}
+
+// Run mirrors from one catalog to another. With an [*ImagesError] it returns a
+// report too, and the destination should be closed so as to keep its writes.
+func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, error) {
+	if err := opts.Check(); err != nil {
+		return nil, err
+	}
+	if opts.Progress == nil {
+		opts.Progress = &Progress{}
+	}
+	if !HasViews(to) || opts.Writable || opts.Since != nil {
+		opts.Views = nil
+	}
+	for attempt := 0; ; attempt++ {
+		r := &run{opts: opts, from: from, to: newDestination(to), report: Report{
+			APIVersion: document.APIVersion, Kind: "MirrorReport", From: from.String(), To: to.String(), DryRun: opts.DryRun,
+		}}
+		r.client = newClient(reader{from, r}, opts)
+		switch err := r.do(ctx); {
+		case errors.Is(err, receipt.ErrLeaseLost) && attempt < 3: // wait for that run, and see what is left
+		case err != nil:
+			return nil, err
+		case len(r.report.Failed) > 0:
+			return &r.report, &ImagesError{r.report.Failed}
+		default:
+			return &r.report, nil
+		}
+	}
+}
+
+// HasViews reports whether a mirror in this store can be served as plain files.
+func HasViews(s store.Store) bool {
+	tree, ok := s.(*store.Tree)
+	if ok {
+		_, archive := tree.Files.(*tarfile.Archive)
+		return !archive
+	}
+	return false
+}
+
+func (r *run) do(ctx context.Context) error {
+	err := parallel.All(ctx, r.surveySource, func(ctx context.Context) error { return r.surveyDestination(ctx, r.opts.Channels) })
+	if err != nil {
+		return err
+	}
+	// Whatever is refused is refused before the lease, which is a write.
+	if done, err := r.judge(ctx); done || err != nil {
+		return err
+	}
+	if r.opts.DryRun {
+		return r.proceed(ctx, nil)
+	}
+	if err := r.rehearse(ctx); err != nil {
+		return err
+	}
+	waited := false
+	lease, err := receipt.TakeLease(ctx, r.to.Store, receipt.LeaseOptions{Time: r.opts.LeaseTime, Waiting: func() {
+		if waited = true; r.opts.Waiting != nil {
+			r.opts.Waiting()
+		}
+	}})
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	if waited {
+		err = r.surveySource(lease.Context)
+	}
+	if err == nil {
+		err = r.proceed(lease.Context, lease)
+	}
+	if err != nil {
+		return cmp.Or(context.Cause(lease.Context), err)
+	}
+	return nil
+}
+
+// proceed looks at the whole destination, which no other run now changes, and does the work.
+func (r *run) proceed(ctx context.Context, lease *receipt.Lease) error {
+	if err := r.surveyDestination(ctx, nil); err != nil {
+		return err
+	}
+	if done, err := r.judge(ctx); done || err != nil {
+		return err
+	}
+	p, err := r.plan(ctx)
+	if err != nil {
+		return err
+	}
+	if !r.opts.DryRun {
+		if err := r.begin(ctx); err != nil {
+			return err
+		}
+		if err := r.copy(ctx, p); err != nil {
+			return err
+		}
+	}
+	r.account(p)
+	views, err := r.planViews(ctx, p)
+	if err != nil {
+		return err
+	}
+	stale, err := r.planRemovals(ctx, p)
+	if err != nil || r.opts.DryRun {
+		return err
+	}
+	for _, step := range []func() error{
+		lease.Renew,
+		func() error { return r.writeViews(ctx, views) },
+		func() error { return r.setHeads(ctx, p) },
+		func() error { return r.remove(ctx, views.stale, stale) },
+		func() error { return r.finish(ctx) },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// begin makes the destination a mirror, and marks it unfinished.
+func (r *run) begin(ctx context.Context) error {
+	marked := *r.before.receipt
+	marked.Finished, marked.Options = false, r.next.Options
+	writeReceipt := func(ctx context.Context) error { return receipt.Write(ctx, r.to.Store, marked) }
+	if c := r.before.catalog; c != nil && c.Role == channel.Mirror && c.Origin == r.source.catalog.Origin {
+		return writeReceipt(ctx)
+	}
+	if r.before.damagedCatalog {
+		if err := r.to.forgetCatalog(ctx); err != nil {
+			return err
+		}
+	}
+	if err := writeReceipt(ctx); err != nil {
+		return err
+	}
+	return r.to.UpdateCatalog(ctx, func(c *channel.Catalog) error {
+		if c.Role == channel.Origin && !r.opts.Force { // a publisher came first
+			return r.refuseOrigin()
+		}
+		c.Role, c.Origin = channel.Mirror, r.source.catalog.Origin
+		c.Channels = append(c.Channels, r.before.names()...)
+		return nil
+	})
+}
+
+func (r *run) setHeads(ctx context.Context, p *plan) error {
+	return parallel.Each(ctx, p.channels, 1, func(ctx context.Context, c *channelPlan) error {
+		if c.unchanged && !c.documents.lacks && !r.opts.Repair && r.before.catalog != nil {
+			return nil
+		}
+		if err := r.to.SetHead(ctx, c.Head.Channel, c.next); err != nil {
+			return fmt.Errorf("the head of channel %s: %w", c.Head.Channel, err)
+		}
+		return nil
+	})
+}
+
+func (r *run) finish(ctx context.Context) error {
+	r.next.Finished = true
+	if err := receipt.Write(ctx, r.to.Store, r.next); err != nil || !r.opts.Writable || len(r.next.Missing) > 0 {
+		return err
+	}
+	// Publishers are let in only once the copy is whole.
+	return r.to.UpdateCatalog(ctx, func(c *channel.Catalog) error {
+		c.Role = channel.Origin
+		return nil
+	})
+}
+
+func (r *run) warnf(format string, args ...any) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.report.Warnings = append(r.report.Warnings, fmt.Sprintf(format, args...))
+}

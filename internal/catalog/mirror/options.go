@@ -1,0 +1,146 @@
+package mirror
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"bundlectl.dev/internal/buildinfo"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
+	"bundlectl.dev/pkg/kube"
+	"bundlectl.dev/pkg/trust"
+)
+
+// ImageChoice says which images go along with the bundles that use them.
+type ImageChoice string
+
+const (
+	// HeldImages are those that the source holds. No other registry is asked.
+	HeldImages ImageChoice = ""
+	// AllImages adds the rest, from the registries that the bundles name.
+	AllImages ImageChoice = "all"
+	// NoImages copies none.
+	NoImages ImageChoice = "none"
+)
+
+// Options says what to mirror. The zero value copies every channel whole, with
+// no views, and removes nothing.
+type Options struct {
+	// Channels and Addons are all where empty. An add-on brings its dependencies.
+	Channels, Addons []string
+	// Kubernetes limits the copy to what clusters in this range can run.
+	Kubernetes string
+	// Keep limits it to each minor's newest fitting versions.
+	Keep int
+
+	Images ImageChoice
+	// Platforms thins the images that no manifest pins by digest.
+	Platforms []string
+	// ImageSources are OLD=NEW pairs: images below OLD are pulled from below NEW.
+	ImageSources []string
+	// RefreshImages looks up again the tags and signatures of images that are held.
+	RefreshImages bool
+	// Registry and Policy say how the images' own registries are reached.
+	Registry registry.Options
+	Policy   *trust.Policy
+
+	// Views are the routes to write as files, where the destination can be served.
+	Views []routes.Family
+	View  routes.Options
+	// IndexPage makes index.html. Nil writes none.
+	IndexPage IndexPage
+
+	// Since makes a delta: what this site holds is left out.
+	Since *receipt.Receipt
+	// Prune removes what is not selected.
+	Prune bool
+	// Writable copies all that the source has, and makes the copy an origin.
+	Writable bool
+	// Force allows an older head, another origin's head, and an origin or other
+	// files at the destination.
+	Force bool
+	// Repair reads all that the destination holds, and replaces what is damaged.
+	Repair bool
+	DryRun bool
+
+	// Client says which heads are accepted.
+	Client client.Options
+	// Progress, if set, is kept up to date.
+	Progress *Progress
+	// Waiting is called if another run has the destination.
+	Waiting func()
+	// LeaseTime is as in package receipt.
+	LeaseTime time.Duration
+}
+
+// Check reports why the options make no sense, whatever the catalogs hold.
+func (o Options) Check() error {
+	problems := []error{o.View.Check()}
+	for _, name := range o.Channels {
+		problems = append(problems, channel.CheckName(name))
+	}
+	for _, name := range o.Addons {
+		problems = append(problems, bundle.CheckName(name))
+	}
+	for _, platform := range o.Platforms {
+		problems = append(problems, checkPlatform(platform))
+	}
+	for _, pair := range o.ImageSources {
+		problems = append(problems, checkImageSource(pair))
+	}
+	if _, err := kube.ParseRange(o.Kubernetes); err != nil {
+		problems = append(problems, fmt.Errorf("--kubernetes: %w", err))
+	}
+	for _, rule := range []struct {
+		broken bool
+		why    string
+	}{
+		{o.Keep < 0, "--keep must be at least 1"},
+		{o.Writable && (o.filtered() || len(o.Channels) > 0 || o.Since != nil),
+			"--writable copies the whole catalog, so it cannot go with --channel, --addon, --kubernetes, --keep or --since"},
+		{o.Since != nil && o.Since.IsDelta(), "--since needs the receipt of the site, and this is the receipt of a delta"},
+		{o.Images != AllImages && (len(o.ImageSources) > 0 || o.RefreshImages), "--image-source and --refresh-images need --images"},
+		{o.Images == NoImages && len(o.Platforms) > 0, "--platform cannot go with --images=false"},
+	} {
+		if rule.broken {
+			problems = append(problems, errors.New(rule.why))
+		}
+	}
+	return errors.Join(problems...)
+}
+
+// filtered reports whether any entry of a selected channel may be left out.
+func (o Options) filtered() bool { return len(o.Addons) > 0 || o.Kubernetes != "" || o.Keep > 0 }
+
+// recorded returns the options as the receipt holds them: spelled one way, so
+// that the next run can tell whether they have changed.
+func (o Options) recorded() receipt.Options {
+	r := receipt.Options{
+		Channels: sorted(o.Channels), Addons: sorted(o.Addons), Keep: o.Keep,
+		Images: string(o.Images), Platforms: sorted(o.Platforms), ImageSources: sorted(o.ImageSources),
+		Prune: o.Prune, Writable: o.Writable,
+	}
+	if within, err := kube.ParseRange(o.Kubernetes); err == nil && o.Kubernetes != "" {
+		r.Kubernetes = within.String()
+	}
+	for _, family := range sorted(o.Views) {
+		r.Views = append(r.Views, string(family))
+	}
+	if len(r.Views) > 0 {
+		r.ImageRegistry, r.Release = strings.TrimRight(o.View.ImageRegistry, "/"), buildinfo.Version()
+	}
+	if o.Since != nil {
+		r.Since = o.Since.Contents
+	}
+	return r
+}
+
+// sorted returns a copy with no repeats, or nil.
+func sorted[S ~string](values []S) []S { return slices.Compact(slices.Sorted(slices.Values(values))) }

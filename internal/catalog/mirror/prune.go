@@ -1,0 +1,248 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// removals is what goes, in this order: whatever names something goes before it.
+type removals struct {
+	channels []string
+	tags     []tagged
+	// blobs are paths. A registry frees its blobs itself.
+	blobs []string
+}
+
+type tagged struct{ repo, tag string }
+
+func (r *run) planRemovals(ctx context.Context, p *plan) (*removals, error) {
+	out := &removals{}
+	candidates := tagsOf(p.dropped)
+	// What an earlier delta held is of no use without its receipt.
+	if r.prunes() || r.before.receipt.IsDelta() {
+		out.channels = slices.DeleteFunc(r.before.names(), func(name string) bool { return r.next.Head(name) != nil })
+		var err error
+		if candidates, err = r.allTags(ctx); err != nil {
+			return nil, err
+		}
+		keep := r.neededBlobs(p)
+		for path := range r.to.files {
+			if d, ok := layout.ParseBlobPath(path); ok && !keep[d] {
+				out.blobs = append(out.blobs, path)
+			}
+		}
+	}
+	if r.opts.Repair && r.to.tree != nil {
+		if err := r.addStrayDamage(ctx, p, out); err != nil {
+			return nil, err
+		}
+	}
+	kept := tagsOf(slices.DeleteFunc(slices.Clone(r.next.Items), func(item receipt.Item) bool { return item.Omitted }))
+	for t := range candidates {
+		if !kept[t] {
+			out.tags = append(out.tags, t)
+		}
+	}
+
+	for _, name := range out.channels {
+		r.report.Removed = append(r.report.Removed, "channel "+name)
+	}
+	r.report.Blobs.Removed = len(out.blobs)
+	remaining := r.next.ByName()
+	for _, item := range r.before.receipt.Items {
+		if _, stays := remaining[item.Name]; stays {
+			continue
+		}
+		if r.report.Removed = append(r.report.Removed, item.Name); item.IsImage() {
+			r.report.Images.Removed++
+		} else {
+			r.report.Bundles.Removed++
+		}
+	}
+	return out, nil
+}
+
+// neededBlobs returns the blobs that the destination is to hold.
+func (r *run) neededBlobs(p *plan) map[digest.Digest]bool {
+	needed := r.next.Digests()
+	for _, c := range p.channels { // with the history of a writable copy
+		for _, d := range c.documents.Blobs {
+			needed[d] = true
+		}
+	}
+	// A delta holds its heads and what its tags name, even if the site does too.
+	maps.DeleteFunc(needed, func(d digest.Digest, _ bool) bool { return p.site[d] })
+	for _, h := range r.next.Heads {
+		needed[h.Digest] = true
+	}
+	for _, item := range r.next.Items {
+		for _, tag := range item.Tags {
+			needed[tag.Digest] = needed[tag.Digest] || !item.Omitted
+		}
+	}
+	return needed
+}
+
+// addStrayDamage removes damaged blobs that nothing needs, since a later run
+// would take them for whole.
+func (r *run) addStrayDamage(ctx context.Context, p *plan, out *removals) error {
+	var mu sync.Mutex
+	needed := r.neededBlobs(p)
+	err := parallel.Each(ctx, slices.Collect(maps.Keys(r.to.files)), atOnce, func(ctx context.Context, path string) error {
+		d, isBlob := layout.ParseBlobPath(path)
+		if !isBlob || needed[d] {
+			return nil
+		}
+		damaged, err := r.to.inspect(ctx, "", ocispec.Descriptor{Digest: d, Size: r.to.files[path]})
+		if damaged {
+			mu.Lock()
+			defer mu.Unlock()
+			out.blobs = append(out.blobs, path)
+		}
+		return err
+	})
+	out.blobs = sorted(out.blobs)
+	return err
+}
+
+func tagsOf(items []receipt.Item) map[tagged]bool {
+	tags := map[tagged]bool{}
+	for _, item := range items {
+		for _, tag := range item.Tags {
+			tags[tagged{item.Repository, tag.Name}] = true
+		}
+	}
+	return tags
+}
+
+// allTags returns the tags of the destination that are a mirror's. It lists
+// them, since a run that was stopped leaves some that no receipt has. Others'
+// tags in a registry's repositories of images are left alone.
+func (r *run) allTags(ctx context.Context) (map[tagged]bool, error) {
+	tags := tagsOf(r.before.receipt.Items)
+	for path := range r.to.files {
+		if repo, tag, ok := layout.ParseTagPath(path); ok {
+			tags[tagged{repo, tag}] = true
+		}
+	}
+	if r.to.tree != nil {
+		return tags, nil
+	}
+	addons, err := r.to.Addons(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex
+	return tags, parallel.Each(ctx, addons, atOnce, func(ctx context.Context, addon string) error {
+		listed, err := r.to.Tags(ctx, addon)
+		mu.Lock()
+		defer mu.Unlock()
+		for _, tag := range listed {
+			if _, isVersion := bundle.VersionOfTag(tag); isVersion {
+				tags[tagged{addon, tag}] = true
+			}
+		}
+		return err
+	})
+}
+
+func (r *run) remove(ctx context.Context, views []string, out *removals) error {
+	pinned, moving := splitPinned(views)
+	if err := r.removeFiles(ctx, moving); err != nil {
+		return err
+	}
+	if err := r.removeFiles(ctx, pinned); err != nil || len(out.channels)+len(out.tags)+len(out.blobs) == 0 {
+		return err
+	}
+	// The receipt must never list what is gone.
+	if err := receipt.Write(ctx, r.to.Store, r.next); err != nil {
+		return err
+	}
+	if r.to.tree == nil {
+		return r.removeFromRegistry(ctx, out)
+	}
+	var heads, tags []string
+	for _, name := range out.channels {
+		heads = append(heads, layout.HeadPath(name))
+	}
+	for _, t := range out.tags {
+		tags = append(tags, layout.TagPath(t.repo, t.tag))
+	}
+	if err := r.removeFiles(ctx, heads); err != nil {
+		return err
+	}
+	err := r.to.UpdateCatalog(ctx, func(c *channel.Catalog) error {
+		c.Channels = slices.DeleteFunc(c.Channels, func(name string) bool { return r.next.Head(name) == nil })
+		return nil
+	})
+	if err == nil {
+		err = r.removeFiles(ctx, tags)
+	}
+	if err != nil {
+		return err
+	}
+	return r.removeFiles(ctx, out.blobs)
+}
+
+func (r *run) removeFiles(ctx context.Context, paths []string) error {
+	return parallel.Each(ctx, paths, atOnce, func(ctx context.Context, path string) error { return r.to.tree.Files.Remove(ctx, path) })
+}
+
+func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
+	reg := r.to.registry
+	notes, err := reg.Tags(ctx, layout.ChannelsRepo)
+	if err != nil {
+		return err
+	}
+	for _, name := range out.channels {
+		// The earlier heads go first, or one of them would become the current one.
+		current, earlier := registry.HeadTags(notes, name)
+		for _, tags := range [][]string{earlier, current} {
+			if err := reg.DeleteNotes(ctx, tags); err != nil {
+				return err
+			}
+		}
+	}
+	kept := map[string]map[digest.Digest]bool{}
+	for d, repo := range r.next.Blobs() {
+		if kept[repo] == nil {
+			kept[repo] = map[digest.Digest]bool{}
+		}
+		kept[repo][d] = true
+	}
+	err = parallel.Each(ctx, out.tags, atOnce, func(ctx context.Context, t tagged) error {
+		// A tag goes only with its manifest, which a tag that stays may share.
+		d, err := reg.Tag(ctx, t.repo, t.tag)
+		if err == nil && !kept[t.repo][d.Digest] {
+			err = reg.Remote.DeleteManifest(ctx, reg.Repository(t.repo), d.Digest)
+		}
+		if err = unless(err, store.ErrNotFound); err != nil {
+			return fmt.Errorf("delete %s:%s, which the registry and the account must allow: %w", reg.Repository(t.repo), t.tag, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var marks []string
+	for _, t := range out.tags {
+		if kept[t.repo] == nil && r.prunes() {
+			marks = append(marks, registry.AddonTags(notes, t.repo)...)
+		}
+	}
+	return reg.DeleteNotes(ctx, sorted(marks))
+}

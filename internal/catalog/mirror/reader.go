@@ -1,0 +1,122 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/client"
+)
+
+// attempts is how often content is fetched before it counts as damaged at the
+// source, and not on its way.
+const attempts = 4
+
+// persist repeats a step whose bytes arrived damaged or broke off. A request
+// that fails outright has been retried by the transport.
+func persist(ctx context.Context, step func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := step()
+		broken, isNetwork := errors.AsType[*net.OpError](err)
+		passing := errors.Is(err, bundle.ErrIntegrity) || errors.Is(err, io.ErrUnexpectedEOF) || (isNetwork && broken.Op == "read")
+		if !passing || attempt == attempts {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(time.Duration(attempt-1) * 20 * time.Millisecond):
+		}
+	}
+}
+
+// surveyed gives a client the head that a survey has fetched, and asks the
+// store only if the client wants a newer one.
+type surveyed struct {
+	store.Store
+	first func(context.Context, string) ([]byte, error)
+}
+
+func (s *surveyed) Head(ctx context.Context, name string) ([]byte, error) {
+	if first := s.first; first != nil {
+		s.first = nil
+		return first(ctx, name)
+	}
+	return s.Store.Head(ctx, name)
+}
+
+func newClient(source client.Source, opts Options) *client.Client {
+	return client.FromSource(source, opts.Client)
+}
+
+// reader is the source as a client sees it while a run plans and renders. The
+// client has bounded the sizes.
+type reader struct {
+	store.Store
+	run *run
+}
+
+func (s reader) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (io.ReadCloser, error) {
+	// What the destination has need not cross the slow link again.
+	if s.run.to.has(repo, d) {
+		if data, err := store.Read(ctx, s.run.to, repo, d, d.Size); err == nil {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		}
+	}
+	data, err := fetch(ctx, s.run.sourceRepo(repo), d)
+	return io.NopCloser(bytes.NewReader(data)), err
+}
+
+// opener opens the content of one repository, unverified.
+type opener func(context.Context, ocispec.Descriptor) (io.ReadCloser, error)
+
+// sourceRepo reads a repository of the source. What a delta leaves out is read
+// from the site.
+func (r *run) sourceRepo(repo string) opener {
+	return func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
+		if _, omitted := slices.BinarySearch(r.source.receipt.Omitted, d.Digest); omitted {
+			return r.to.Blob(ctx, r.to.holder(d, repo), d)
+		}
+		return r.from.Blob(ctx, repo, d)
+	}
+}
+
+// fetch returns verified content. The caller bounds its size.
+func fetch(ctx context.Context, open opener, d ocispec.Descriptor) (data []byte, err error) {
+	err = persist(ctx, func() error {
+		r, err := open(ctx, d)
+		if err == nil {
+			data, err = layout.ReadAll(bundle.Verified(r, d), d.Size)
+		}
+		return err
+	})
+	return data, err
+}
+
+// mending reads a repository for a repair: a manifest from the destination if
+// it is whole there, and all else from the first of the others that has it.
+func (r *run) mending(repo string, others ...opener) opener {
+	return func(ctx context.Context, d ocispec.Descriptor) (body io.ReadCloser, err error) {
+		if registry.IsManifest(d.MediaType) {
+			if data, err := store.Read(ctx, r.to, repo, d, registry.MaxManifestBytes); err == nil {
+				return store.Bytes(data)()
+			}
+		}
+		for _, open := range others {
+			if body, err = open(ctx, d); !errors.Is(err, store.ErrNotFound) {
+				break
+			}
+		}
+		return body, err
+	}
+}

@@ -1,0 +1,71 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+)
+
+// attachment is something that may be attached to a manifest.
+type attachment struct {
+	subject digest.Digest
+	// suffix ends the tag of a cosign 2 signature, attestation or SBOM. It is
+	// empty for the list of referrers, which is where cosign 3 puts all three.
+	suffix string
+	root   *node
+}
+
+func (a *attachment) tag() string { return registry.ReferrersTag(a.subject) + a.suffix }
+
+// addSignatures adds what is attached to each manifest of an image, and to the
+// referrers in their turn: an SBOM may be signed too. Referrers are always
+// listed under the fallback tag, which also keeps them from garbage collection.
+func addSignatures(ctx context.Context, j *job, source imageSource) error {
+	seen := map[digest.Digest]bool{}
+	for subjects := j.roots[:1:1]; len(subjects) > 0; {
+		var possible []*attachment
+		for n := range below(subjects) {
+			if registry.IsManifest(n.MediaType) && !seen[n.Digest] {
+				seen[n.Digest] = true
+				for _, suffix := range []string{".sig", ".att", ".sbom", ""} {
+					possible = append(possible, &attachment{subject: n.Digest, suffix: suffix})
+				}
+			}
+		}
+		if err := parallel.Each(ctx, possible, 4, func(ctx context.Context, a *attachment) error { return a.find(ctx, j, source) }); err != nil {
+			return fmt.Errorf("its signatures: %w", err)
+		}
+		subjects = nil
+		for _, a := range possible {
+			if a.root == nil {
+				continue
+			}
+			if j.tag(a.tag(), a.root); a.suffix == "" {
+				subjects = append(subjects, a.root.children...)
+			}
+		}
+	}
+	return nil
+}
+
+func (a *attachment) find(ctx context.Context, j *job, source imageSource) error {
+	found, err := bundle.Blob{}, store.ErrNotFound
+	if a.suffix == "" {
+		found, err = source.referrers(ctx, a.subject)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		found, err = source.manifest(ctx, a.tag())
+	}
+	if err != nil {
+		return unless(err, store.ErrNotFound)
+	}
+	a.root, err = j.expandManifest(ctx, found)
+	return err
+}

@@ -1,0 +1,146 @@
+package mirror
+
+import (
+	"context"
+	"maps"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"golang.org/x/sync/semaphore"
+
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
+)
+
+const (
+	indexPath = "index.html"
+	// renderBytes bounds the YAML that is being made into views at one time.
+	// Parsed, it takes many times as much memory.
+	renderBytes = 4 << 20
+)
+
+// IndexPage makes a mirror's front page. Has reports whether the mirror holds a view.
+type IndexPage func(channels []*channel.Channel, has func(path string) bool) ([]byte, error)
+
+// Site is the static views of a mirror, by path. They follow from its heads,
+// the bundles that it holds and its options, and from nothing else.
+type Site map[string]*View
+
+// View is a file's content before it is made. Paths with the same content share one Key.
+type View struct {
+	Key string
+	store.Headers
+	Render func(context.Context) ([]byte, error)
+}
+
+// isView reports whether a path is one of the routes. No other file is ever removed as a view.
+func isView(path string) bool {
+	route, err := routes.Parse(path)
+	return err == nil && route.Path() == path
+}
+
+// NewSite works out the views of a mirror with this receipt, whose channels are
+// loaded whole and whose bundles c can read. Page may be nil.
+func NewSite(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage) (Site, error) {
+	if len(rec.Options.Views) == 0 {
+		return Site{}, nil
+	}
+	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry}, Held: holder(rec)}
+	for _, name := range rec.Options.Views {
+		sel.Families = append(sel.Families, routes.Family(name))
+	}
+	docs := pinnedViews(rec, sel)
+	for _, ch := range channels {
+		sel.Minors = routes.Minors(ch)
+		own, err := routes.Static(ch, sel)
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(docs, own)
+	}
+	site, memory := Site{}, semaphore.NewWeighted(renderBytes)
+	for path, doc := range docs {
+		site[path] = &View{doc.Key, doc.Headers, func(ctx context.Context) ([]byte, error) { return render(ctx, c, doc, memory) }}
+	}
+	if page == nil {
+		return site, nil
+	}
+	html, err := page(channels, func(path string) bool { return docs[path] != nil })
+	site[indexPath] = &View{
+		digest.FromBytes(html).Encoded()[:32], store.Headers{ContentType: "text/html; charset=utf-8", CacheControl: store.CacheBriefly},
+		func(context.Context) ([]byte, error) { return html, nil },
+	}
+	return site, err
+}
+
+// pinnedViews returns the immutable view of every bundle that is held, since
+// its URL must keep working after the version has left its channel.
+func pinnedViews(rec *receipt.Receipt, sel routes.Selection) map[string]*routes.Doc {
+	docs := map[string]*routes.Doc{}
+	for _, family := range sel.Families {
+		for _, item := range rec.Items {
+			if addon, version, _ := strings.Cut(item.Name, "@"); family == routes.FamilyChannels && !item.IsImage() {
+				route := routes.Route{Kind: routes.Package, Addon: addon, Version: version}
+				pick := channel.Pick{Name: addon, Version: version, Ref: channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}}
+				if isView(route.Path()) {
+					docs[route.Path()] = routes.PlanPinned(pick, route, sel.Options)
+				}
+			}
+		}
+	}
+	return docs
+}
+
+// render fetches a view's bundles together, if it needs any, and waits for room to work on them.
+func render(ctx context.Context, c *client.Client, doc *routes.Doc, memory *semaphore.Weighted) ([]byte, error) {
+	var bundles map[digest.Digest]*bundle.Bundle
+	var taken int64
+	defer func() { memory.Release(taken) }()
+	return doc.Render(ctx, func(ctx context.Context, pick channel.Pick) (*bundle.Bundle, error) {
+		if bundles != nil {
+			return bundles[pick.Digest], nil
+		}
+		all, err := c.Bundles(ctx, doc.Picks)
+		if err != nil {
+			return nil, err
+		}
+		var size int64
+		bundles = map[digest.Digest]*bundle.Bundle{}
+		for _, b := range all {
+			bundles[b.Manifest.Digest], size = b, min(size+int64(len(b.YAML)), renderBytes)
+		}
+		if err := memory.Acquire(ctx, size); err != nil {
+			return nil, err
+		}
+		taken = size
+		return bundles[pick.Digest], nil
+	})
+}
+
+// Alike groups paths by their content, each group sorted.
+func (s Site) Alike(paths []string) (groups [][]string) {
+	at := map[string]int{}
+	for _, path := range sorted(paths) {
+		i, ok := at[s[path].Key]
+		if !ok {
+			i, groups = len(groups), append(groups, nil)
+			at[s[path].Key] = i
+		}
+		groups[i] = append(groups[i], path)
+	}
+	return groups
+}
+
+// Stale returns those of a tree's files that are views, and no longer the site's.
+func (s Site) Stale(paths []string) (stale []string) {
+	for _, path := range sorted(paths) {
+		if s[path] == nil && isView(path) {
+			stale = append(stale, path)
+		}
+	}
+	return stale
+}

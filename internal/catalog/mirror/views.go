@@ -1,0 +1,221 @@
+package mirror
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/channel"
+)
+
+const (
+	// keysPath holds the paths of the views by key, so that a run can tell which
+	// have changed without reading any. It stays out of the receipt, which must be small.
+	keysPath = ".views"
+	// viewsAtOnce is how many different contents are worked on at once.
+	viewsAtOnce = 8
+)
+
+// viewPlan is what must be done to the static views.
+type viewPlan struct {
+	site Site
+	// due are the views to write. Where doubtful, some may be right already.
+	due      []string
+	doubtful bool
+	stale    []string
+	// keys is the new content of keysPath, if it has changed.
+	keys []byte
+
+	mu sync.Mutex
+	// good holds, by key, a path that has that content and will keep it.
+	good map[string]string
+}
+
+func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
+	v := &viewPlan{good: map[string]string{}}
+	channels, err := r.allChannels(ctx, p)
+	if err != nil || r.to.tree == nil {
+		return v, err
+	}
+	if v.site, err = NewSite(r.client, channels, &r.next, r.opts.IndexPage); err != nil {
+		return nil, err
+	}
+	old := r.before.receipt
+	was := r.recordedKeys(ctx)
+	v.doubtful = was == nil
+	byKey := map[string][]string{}
+	for _, path := range slices.Sorted(maps.Keys(v.site)) {
+		key := v.site[path].Key
+		byKey[key] = append(byKey[key], path)
+		if _, there := r.to.files[path]; there && was[path] == key {
+			v.good[key] = path
+		} else {
+			v.due = append(v.due, path)
+		}
+	}
+	v.stale = v.site.Stale(slices.Collect(maps.Keys(r.to.files)))
+	if _, there := r.to.files[indexPath]; there && v.site[indexPath] == nil && r.ownsIndex() {
+		v.stale = append(v.stale, indexPath)
+	}
+	r.next.Counts.Views = len(v.site)
+	r.report.Views = Tally{Copied: len(v.due), Skipped: len(v.site) - len(v.due), Removed: len(v.stale)}
+	if was := old.Options.ImageRegistry; was != "" && len(v.site) > 0 && r.next.Options.ImageRegistry == "" {
+		r.warnf("the views named images in %s, and without --image-registry they name the original registries again", was)
+	}
+	if len(v.site) == 0 {
+		return v, nil
+	}
+	if v.keys, err = document.Marshal(byKey); err != nil {
+		return nil, err
+	}
+	if r.next.Views = digest.FromBytes(v.keys); r.next.Views == old.Views && !v.doubtful {
+		v.keys = nil
+	}
+	return v, nil
+}
+
+// recordedKeys returns each view's key as the last run left it, or nil where
+// that cannot be relied on.
+func (r *run) recordedKeys(ctx context.Context) map[string]string {
+	old := r.before.receipt
+	if !old.Finished || old.Views == "" || r.opts.Repair {
+		return nil
+	}
+	var byKey map[string][]string
+	data, err := r.to.tree.ReadFile(ctx, keysPath, receipt.MaxBytes)
+	if err != nil || digest.FromBytes(data) != old.Views || json.Unmarshal(data, &byKey) != nil {
+		return nil
+	}
+	keys := map[string]string{}
+	for key, paths := range byKey {
+		for _, path := range paths {
+			keys[path] = key
+		}
+	}
+	return keys
+}
+
+// allChannels returns the selected channels together with those that stay from
+// other runs, and records any of the latter that the receipt lacks.
+func (r *run) allChannels(ctx context.Context, p *plan) (channels []*channel.Channel, err error) {
+	for _, c := range p.channels {
+		channels = append(channels, c.Channel)
+	}
+	for _, name := range r.before.names() {
+		recorded := r.next.Head(name) != nil
+		if r.source.ids[name] != "" || r.prunes() || r.before.receipt.IsDelta() || (recorded && len(r.opts.Views) == 0) {
+			continue
+		}
+		head, err := r.heldHead(ctx, name)
+		if err == nil && head == nil {
+			err = errors.New("its head is damaged")
+		}
+		var ch *channel.Channel
+		if err == nil {
+			ch, err = r.load(ctx, head)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("channel %s, which %s holds from another run: %w; select it too and pass --repair, or drop it with --prune", name, r.to, err)
+		}
+		if channels = append(channels, ch); !recorded {
+			r.record(ch)
+		}
+	}
+	slices.SortFunc(channels, func(a, b *channel.Channel) int { return strings.Compare(a.Head.Channel, b.Head.Channel) })
+	return channels, nil
+}
+
+// splitPinned sets apart the views of single versions. Others link to them, so
+// they are written first and removed last.
+func splitPinned(paths []string) (pinned, moving []string) {
+	for _, path := range paths {
+		if route, err := routes.Parse(path); err == nil && route.Kind.Pinned() {
+			pinned = append(pinned, path)
+		} else {
+			moving = append(moving, path)
+		}
+	}
+	return pinned, moving
+}
+
+func (r *run) writeViews(ctx context.Context, v *viewPlan) error {
+	r.opts.Progress.TotalViews.Store(int64(len(v.due)))
+	pinned, moving := splitPinned(v.due)
+	for _, paths := range [][]string{pinned, moving} {
+		err := parallel.Each(ctx, v.site.Alike(paths), viewsAtOnce, func(ctx context.Context, alike []string) error { return r.writeAlike(ctx, v, alike) })
+		if err != nil {
+			return err
+		}
+	}
+	if v.keys == nil {
+		return nil
+	}
+	return r.to.tree.Files.Write(ctx, keysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
+}
+
+// writeAlike writes paths that have one content. Its bytes are sent at most once.
+func (r *run) writeAlike(ctx context.Context, v *viewPlan, paths []string) error {
+	first, files := v.site[paths[0]], r.to.tree.Files
+	content := sync.OnceValues(func() ([]byte, error) { return first.Render(ctx) })
+	write := func(ctx context.Context, path string) error {
+		v.mu.Lock()
+		original := v.good[first.Key]
+		v.mu.Unlock()
+		right, err := r.isRight(ctx, v, path, content)
+		switch {
+		case err != nil || right:
+		case original != "":
+			err = files.Copy(ctx, original, path, v.site[path].Headers)
+		default:
+			var data []byte
+			if data, err = content(); err == nil {
+				err = files.Write(ctx, path, int64(len(data)), store.Bytes(data), v.site[path].Headers)
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("view %s: %w", path, err)
+		}
+		r.opts.Progress.Views.Add(1)
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if original == "" {
+			v.good[first.Key] = path
+		}
+		if right {
+			r.report.Views.Copied--
+			r.report.Views.Skipped++
+		}
+		return nil
+	}
+	if err := write(ctx, paths[0]); err != nil {
+		return err
+	}
+	return parallel.Each(ctx, paths[1:], atOnce/viewsAtOnce, write)
+}
+
+// isRight compares a view of which there is no record with what it should be.
+func (r *run) isRight(ctx context.Context, v *viewPlan, path string, content func() ([]byte, error)) (bool, error) {
+	size, there := r.to.files[path]
+	if !v.doubtful || !there {
+		return false, nil
+	}
+	want, err := content()
+	if err != nil || size != int64(len(want)) {
+		return false, err
+	}
+	got, err := r.to.tree.ReadFile(ctx, path, size)
+	return err == nil && bytes.Equal(got, want), nil
+}

@@ -1,0 +1,106 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/gc"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// addHistory adds what an origin keeps of a channel's past: every head, and the
+// recent indexes with their lists, to which it can be rolled back.
+func (r *run) addHistory(ctx context.Context, c *channelPlan) error {
+	seen := map[digest.Digest]bool{}
+	for _, n := range c.documents.roots {
+		seen[n.Digest] = true
+	}
+	add := func(ref channel.Ref, data []byte) {
+		if !seen[ref.Digest] {
+			seen[ref.Digest] = true
+			c.documents.roots = append(c.documents.roots, &node{Blob: bundle.Blob{Descriptor: ref.Document(), Data: data}})
+		}
+	}
+	age, oldest := 0, c.Head
+	for head, err := range r.client.History(ctx, c.Head) {
+		if err != nil {
+			return err
+		}
+		if age++; head == c.Head {
+			continue
+		}
+		add(channel.RefTo(head.Raw), head.Raw)
+		if oldest = head; age > gc.KeptIndexes || r.source.catalog.Role != channel.Origin || seen[head.Index.Digest] {
+			continue
+		}
+		past, err := r.client.Load(ctx, head, nil)
+		if errors.Is(err, bundle.ErrIntegrity) { // an origin that was restored from a mirror has none
+			continue
+		} else if err != nil {
+			return err
+		}
+		add(head.Index, past.Index.Raw)
+		for _, a := range past.Index.Addons {
+			add(a.Ref, nil)
+		}
+	}
+	if oldest.Previous != nil {
+		r.warnf("%s has no history of channel %s before sequence %d", r.from, c.Head.Channel, oldest.Sequence)
+	}
+	return nil
+}
+
+// addPushed adds the versions that are in no channel.
+func (r *run) addPushed(ctx context.Context, picks map[string]channel.Pick) error {
+	addons, err := r.from.Addons(ctx)
+	if errors.Is(err, errors.ErrUnsupported) {
+		r.warnf("%s cannot be listed, so versions that are in no channel are left behind", r.from)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	return parallel.Each(ctx, addons, atOnce, func(ctx context.Context, addon string) error {
+		tags, err := r.from.Tags(ctx, addon)
+		if err != nil {
+			return err
+		}
+		for _, tag := range tags {
+			version, isVersion := bundle.VersionOfTag(tag)
+			mu.Lock()
+			_, known := picks[addon+"@"+version]
+			mu.Unlock()
+			if !isVersion || known {
+				continue
+			}
+			pick, err := r.client.Pushed(ctx, addon, version)
+			if err != nil {
+				return err
+			}
+			mu.Lock()
+			picks[pick.String()] = pick
+			mu.Unlock()
+		}
+		return nil
+	})
+}
+
+// holdsAllPushed reports whether the destination has every version of the
+// source. The heads cannot tell, since a push to no channel moves none.
+func (r *run) holdsAllPushed(ctx context.Context) (bool, error) {
+	if err := persist(ctx, func() error { return r.before.loadHoldings(ctx) }); err != nil {
+		return false, r.mendable(err)
+	}
+	picks := map[string]channel.Pick{}
+	for _, item := range r.before.receipt.Items {
+		picks[item.Name] = channel.Pick{}
+	}
+	held := len(picks)
+	err := r.addPushed(ctx, picks)
+	return len(picks) == held, err
+}

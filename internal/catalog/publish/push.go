@@ -1,0 +1,227 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
+)
+
+// ErrImmutable marks other content under a version that exists.
+var ErrImmutable = errors.New("a version never changes")
+
+// Item is a bundle to push.
+type Item struct {
+	Bundle *bundle.Bundle
+	// Compatibility saves working it out again. It may be nil.
+	Compatibility *kube.Compatibility
+	// Channels are the channels that the bundle enters.
+	Channels []string
+}
+
+// PushOptions changes what Push does.
+type PushOptions struct {
+	// Repack gives other content under a taken version the next build number.
+	Repack bool
+	// Rollout is the share of clusters that new entries start at. Nil is all.
+	Rollout *int
+}
+
+// PushedBundle is what became of one [Item].
+type PushedBundle struct {
+	channel.Pick
+	// Status is "pushed", or "unchanged" where the catalog had it already.
+	Status string `json:"status"`
+}
+
+// upload is an item on its way into the catalog.
+type upload struct {
+	Item
+	// stored says that Bundle is the catalog's own copy.
+	stored bool
+}
+
+// Push stores bundles and enters them in their channels. If any item fails a
+// check, nothing is written; and no channel moves until all are stored.
+func (w *Writer) Push(ctx context.Context, items []Item, opts PushOptions) (*Report, error) {
+	uploads, err := distinct(items)
+	if err != nil {
+		return nil, err
+	}
+	drafts, err := w.planPush(ctx, uploads, opts)
+	if errors.Is(err, channel.ErrConflict) { // another writer entered a version after it was found free
+		drafts, err = w.planPush(ctx, uploads, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	planned := picksOf(uploads)
+	if !w.opts.DryRun {
+		if err := w.create(ctx); err != nil {
+			return nil, err
+		}
+		if err := each(ctx, uploads, w.upload); err != nil {
+			return nil, err
+		}
+	}
+	report := w.newReport()
+	report.Bundles = picksOf(uploads)
+	if !slices.Equal(planned, report.Bundles) { // another writer stored the same objects first
+		if drafts, err = w.draftPush(ctx, uploads, opts); err != nil {
+			return nil, err
+		}
+	}
+	return report, w.commitAll(ctx, report, drafts)
+}
+
+// distinct merges items that are the same, and refuses rivals.
+func distinct(items []Item) ([]*upload, error) {
+	var uploads []*upload
+	byRef := map[string]*upload{}
+	for _, item := range items {
+		ref := pickOf(item.Bundle).String()
+		switch first := byRef[ref]; {
+		case first == nil:
+			byRef[ref] = &upload{Item: item}
+			uploads = append(uploads, byRef[ref])
+		case first.Bundle.Config.Same(item.Bundle.Config):
+			first.Channels = slices.Concat(first.Channels, item.Channels)
+		default:
+			return nil, fmt.Errorf("two sources are both %s, with %s", ref, difference(first.Bundle.Config, item.Bundle.Config))
+		}
+	}
+	return uploads, nil
+}
+
+// planPush checks the uploads against the catalog's versions, and then against its channels.
+func (w *Writer) planPush(ctx context.Context, uploads []*upload, opts PushOptions) ([]*draft, error) {
+	if err := w.compareAll(ctx, uploads, opts); err != nil {
+		return nil, err
+	}
+	return w.draftPush(ctx, uploads, opts)
+}
+
+func (w *Writer) compareAll(ctx context.Context, uploads []*upload, opts PushOptions) error {
+	if opts.Repack {
+		return w.repackAll(ctx, uploads)
+	}
+	return each(ctx, uploads, w.compare)
+}
+
+// compare looks at what the catalog has under an upload's version.
+func (w *Writer) compare(ctx context.Context, u *upload) error {
+	stored, err := w.client.Pushed(ctx, u.Bundle.Config.Name, u.Bundle.Config.Version)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return w.adopt(ctx, u, stored)
+}
+
+// adopt takes the stored artifact in place of ours, if it holds the same. The
+// two may differ in their compression or config type.
+func (w *Writer) adopt(ctx context.Context, u *upload, stored channel.Pick) error {
+	if stored.Digest != u.Bundle.Manifest.Digest {
+		b, err := w.client.Bundle(ctx, stored)
+		if err != nil {
+			return err
+		}
+		if !b.Config.Same(u.Bundle.Config) {
+			return fmt.Errorf("%s is already in %s with %s, and %w: raise the version, or pass --repack to take the next build number", stored, w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
+		}
+		u.Bundle = b
+	}
+	u.stored = true
+	return nil
+}
+
+func difference(a, b bundle.Config) string {
+	if a.YAMLDigest != b.YAMLDigest {
+		return "different objects"
+	}
+	if a.Kubernetes != b.Kubernetes {
+		return fmt.Sprintf("different Kubernetes ranges (%q and %q)", a.Kubernetes, b.Kubernetes)
+	}
+	return "different metadata"
+}
+
+func (w *Writer) upload(ctx context.Context, u *upload) error {
+	if u.stored {
+		return nil
+	}
+	b, pick := u.Bundle, pickOf(u.Bundle)
+	if err := store.PutAll(ctx, w.store, pick.Name, b.ConfigBlob, b.Layer); err != nil {
+		return fmt.Errorf("%s: %w", pick, err)
+	}
+	winner, err := w.store.Claim(ctx, pick.Name, bundle.Tag(pick.Version), b.Manifest)
+	switch {
+	case errors.Is(err, registry.ErrRefused) && b.ConfigBlob.MediaType == bundle.ConfigMediaType:
+		return fmt.Errorf("%s: %w\nIf the registry takes only well-known config types, pass --standard-config-type", pick, err)
+	case err != nil:
+		return fmt.Errorf("%s: %w", pick, err)
+	case winner.Digest == pick.Digest:
+		return nil
+	}
+	return w.adopt(ctx, u, channel.Pick{Name: pick.Name, Version: pick.Version, Ref: channel.Ref{Digest: winner.Digest, Size: winner.Size}})
+}
+
+// draftPush returns a checked draft for each channel that the uploads enter.
+func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOptions) ([]*draft, error) {
+	edits := map[string][]channel.Edit{}
+	for _, u := range uploads {
+		if len(u.Channels) == 0 {
+			continue
+		}
+		if u.Compatibility == nil {
+			compatibility, err := effective(u.Bundle, u.Bundle.Config.Kubernetes)
+			if err != nil {
+				return nil, err
+			}
+			u.Compatibility = &compatibility
+		}
+		entry := entryOf(u.Bundle, fitOf(u.Bundle.Config.Kubernetes, *u.Compatibility))
+		entry.Rollout = opts.Rollout
+		for _, name := range u.Channels {
+			edits[name] = append(edits[name], addEdit(u.Bundle.Config.Name, entry))
+		}
+	}
+	var drafts []*draft
+	for _, name := range slices.Sorted(maps.Keys(edits)) {
+		base, err := w.load(ctx, name, toEdit)
+		if err != nil {
+			return nil, err
+		}
+		d := newDraft(base, edits[name])
+		d.change.NewestKubernetes = newestKubernetes()
+		if err := w.check(ctx, d); err != nil {
+			return nil, err
+		}
+		d.warnHeldBack()
+		drafts = append(drafts, d)
+	}
+	return drafts, nil
+}
+
+func pickOf(b *bundle.Bundle) channel.Pick {
+	ref := channel.Ref{Digest: b.Manifest.Digest, Size: b.Manifest.Size}
+	return channel.Pick{Name: b.Config.Name, Version: b.Config.Version, Ref: ref, YAMLDigest: b.Config.YAMLDigest}
+}
+
+func picksOf(uploads []*upload) []PushedBundle {
+	picks := make([]PushedBundle, len(uploads))
+	for i, u := range uploads {
+		picks[i] = PushedBundle{pickOf(u.Bundle), "pushed"}
+		if u.stored {
+			picks[i].Status = "unchanged"
+		}
+	}
+	return picks
+}

@@ -1,0 +1,209 @@
+package receipt
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+)
+
+const (
+	// LeasePath is the lease's file in a tree.
+	LeasePath = ".lease"
+	leaseTag  = "mirror.lease"
+
+	defaultLeaseTime = time.Minute
+)
+
+// ErrLeaseLost means that another run has taken the mirror over.
+var ErrLeaseLost = errors.New("another run took over the mirror")
+
+// claim is the stored lease. One with no holder is free.
+type claim struct {
+	Holder  string    `json:"holder,omitempty"`
+	Expires time.Time `json:"expires,omitzero"`
+	// Machine and PID let a run on the same machine see that the holder was killed.
+	Machine string `json:"machine,omitempty"`
+	PID     int    `json:"pid,omitempty"`
+}
+
+// LeaseOptions changes how a lease is taken.
+type LeaseOptions struct {
+	// Waiting is called once, if another run holds the lease.
+	Waiting func()
+	// Time is how long a lease outlives a run that was killed on another machine.
+	// Zero is a minute.
+	Time time.Duration
+}
+
+// Lease is the right to write a mirror. Where a store has no conditional
+// write, two runs that start at the same moment may both get one; then all but
+// the last find out at their next Renew.
+type Lease struct {
+	// Context ends, with [ErrLeaseLost] for its cause, if the lease is lost.
+	Context context.Context
+
+	store  store.Store
+	holder string // empty where the store has a lock of its own
+	time   time.Duration
+	cancel context.CancelCauseFunc
+	// renewing is held for each write, and renewer ends with Context.
+	renewing sync.Mutex
+	renewer  sync.WaitGroup
+}
+
+// locker is a tree that holds its writes back, where nobody would see a lease.
+type locker interface {
+	Lock(ctx context.Context, waiting func()) error
+}
+
+// TakeLease waits until no other run is writing a mirror. The caller must Release it.
+func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, error) {
+	waiting := sync.OnceFunc(func() {
+		if opts.Waiting != nil {
+			opts.Waiting()
+		}
+	})
+	l := &Lease{store: s, time: cmp.Or(opts.Time, defaultLeaseTime)}
+	var err error
+	if tree, ok := s.(*store.Tree); ok && isLocker(tree.Files) {
+		err = tree.Files.(locker).Lock(ctx, waiting)
+	} else {
+		l.holder = rand.Text()
+		err = l.await(ctx, waiting)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.Context, l.cancel = context.WithCancelCause(ctx)
+	l.renewer.Go(l.keep)
+	return l, nil
+}
+
+func isLocker(files store.Files) bool {
+	_, ok := files.(locker)
+	return ok
+}
+
+func (l *Lease) await(ctx context.Context, waiting func()) error {
+	var last claim
+	var since time.Time
+	for {
+		taken, err := l.replace(ctx, l.claim(), func(c claim) bool {
+			if c != last {
+				last, since = c, time.Now()
+			}
+			// The last test is for a holder whose clock runs ahead of ours.
+			return c.Holder == "" || c.Holder == l.holder || time.Now().After(c.Expires) || c.abandoned() || time.Since(since) > l.time
+		})
+		if taken || err != nil {
+			return err
+		}
+		waiting()
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(l.time / 120):
+		}
+	}
+}
+
+func (l *Lease) claim() claim {
+	return claim{Holder: l.holder, Expires: time.Now().Add(l.time).UTC(), Machine: machine(), PID: os.Getpid()}
+}
+
+// machine tells apart containers that share a host name, and gives neither away.
+var machine = sync.OnceValue(func() string {
+	host, _ := os.Hostname()
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return digest.FromString(host + namespace + string(boot)).Encoded()[:16]
+})
+
+func (c claim) abandoned() bool {
+	if c.Machine != machine() || c.PID <= 0 {
+		return false
+	}
+	p, err := os.FindProcess(c.PID)
+	if err != nil {
+		return runtime.GOOS == "windows" // where finding a process opens it
+	}
+	defer func() { _ = p.Release() }()
+	return errors.Is(p.Signal(syscall.Signal(0)), os.ErrProcessDone)
+}
+
+// replace stores next if may allows that of the present claim.
+func (l *Lease) replace(ctx context.Context, next claim, may func(claim) bool) (done bool, err error) {
+	edit := func(old []byte) ([]byte, error) {
+		var present claim
+		_ = json.Unmarshal(old, &present) // a damaged lease is a free one
+		if done = may(present); !done {
+			return nil, nil
+		}
+		return document.Marshal(next)
+	}
+	reg, ok := l.store.(*registry.Store)
+	if !ok {
+		err = l.store.(*store.Tree).Files.Update(ctx, LeasePath, store.PointerHeaders, edit)
+		return done, err
+	}
+	data, err := reg.ReadNote(ctx, leaseTag, 4096)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return false, err
+	}
+	if data, err = edit(data); err != nil || data == nil {
+		return false, err
+	}
+	return true, reg.WriteNote(ctx, leaseTag, data)
+}
+
+func (l *Lease) write(ctx context.Context, next claim) error {
+	if l.holder == "" {
+		return nil
+	}
+	l.renewing.Lock()
+	defer l.renewing.Unlock()
+	held, err := l.replace(ctx, next, func(c claim) bool { return c.Holder == l.holder })
+	if err == nil && !held {
+		err = fmt.Errorf("%s: %w", l.store, ErrLeaseLost)
+		l.cancel(err)
+	}
+	return err
+}
+
+// Renew extends the lease, or fails with [ErrLeaseLost]. That happens by itself
+// too; call it before a step that only the holder may take.
+func (l *Lease) Renew() error { return l.write(l.Context, l.claim()) }
+
+func (l *Lease) keep() {
+	for {
+		select {
+		case <-l.Context.Done():
+			return
+		case <-time.After(l.time / 4):
+			_ = l.Renew() // a store that is down fails the run by itself
+		}
+	}
+}
+
+// Release lets the next run in. If it cannot, the lease runs out.
+func (l *Lease) Release() {
+	l.cancel(nil)
+	l.renewer.Wait()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.Context), 5*time.Second)
+	defer cancel()
+	_ = l.write(ctx, claim{})
+}

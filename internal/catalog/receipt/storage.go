@@ -1,0 +1,151 @@
+package receipt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// MaxBytes is the most that is read of a receipt.
+const MaxBytes = 256 << 20
+
+// In a registry the receipt is a note that holds the summary and names a blob
+// with the holdings. So a run with nothing to do learns that in one round trip.
+const noteTag = registry.ReceiptTag
+
+type note struct {
+	Receipt
+	Rest *channel.Ref `json:"rest,omitempty"`
+}
+
+// Read returns a catalog's receipt, or fails with [store.ErrNotFound].
+func Read(ctx context.Context, s store.Store) (*Receipt, error) {
+	r, holdings, err := ReadSummary(ctx, s)
+	if err == nil {
+		err = holdings(ctx)
+	}
+	return r, err
+}
+
+// ReadSummary is like [Read], but the receipt's holdings may be empty until the
+// function that it returns has been called.
+func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(context.Context) error, err error) {
+	name := layout.ReceiptPath + " in " + s.String()
+	holdings = func(context.Context) error { return nil }
+	reg, ok := s.(*registry.Store)
+	if !ok {
+		data, err := ReadRaw(ctx, s)
+		if err == nil {
+			r, err = Parse(name, data)
+		}
+		return r, holdings, err
+	}
+	data, err := reg.ReadNote(ctx, noteTag, MaxBytes)
+	if err != nil {
+		return nil, nil, err
+	}
+	var n note
+	if r, err = Parse(name, data); err != nil || document.Unmarshal(data, Kind, &n) != nil || n.Rest == nil {
+		return r, holdings, err
+	}
+	return r, func(ctx context.Context) error {
+		data, err := store.Read(ctx, s, layout.ChannelsRepo, n.Rest.Document(), MaxBytes)
+		if errors.Is(err, store.ErrNotFound) {
+			return fmt.Errorf("%s: %w: its list of contents is missing", name, bundle.ErrIntegrity)
+		} else if err != nil {
+			return err
+		}
+		rest, err := Parse(name, data)
+		if err == nil {
+			r.Holdings = rest.Holdings
+		}
+		return err
+	}, nil
+}
+
+// ReadRaw returns a catalog's receipt as a file, or fails with [store.ErrNotFound].
+func ReadRaw(ctx context.Context, s store.Store) ([]byte, error) {
+	switch s := s.(type) {
+	case *store.Tree:
+		return s.ReadFile(ctx, layout.ReceiptPath, MaxBytes)
+	case *registry.Store:
+		r, err := Read(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		return document.Marshal(r)
+	}
+	return nil, fmt.Errorf("%s in %s: %w", layout.ReceiptPath, s, store.ErrNotFound)
+}
+
+// ReadFile reads a receipt that was carried out of a site. A fault in it is bad
+// input, and no integrity failure.
+func ReadFile(path string) (*Receipt, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := layout.ReadAll(f, MaxBytes)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %v", path, err)
+	}
+	r, err := parse(path, data)
+	if err == nil && r.Contents == "" { // a delta names its site by that
+		return nil, fmt.Errorf(`%s:1: it has no "contents": save the site's receipt again with "bundlectl mirror --receipt"`, path)
+	}
+	return r, err
+}
+
+// Write replaces a catalog's receipt, having worked out its Contents and the
+// Counts of all but views.
+func Write(ctx context.Context, s store.Store, r Receipt) error {
+	r.APIVersion, r.Kind = document.APIVersion, Kind
+	held, err := document.Marshal(Receipt{APIVersion: r.APIVersion, Kind: Kind, Holdings: r.Holdings})
+	if err != nil {
+		return err
+	}
+	r.Contents, r.Counts = digest.FromBytes(held), Counts{Blobs: len(r.Digests()), Views: r.Counts.Views}
+	for _, item := range r.Items {
+		if item.IsImage() {
+			r.Counts.Images++
+		} else {
+			r.Counts.Bundles++
+		}
+	}
+	if reg, ok := s.(*registry.Store); ok {
+		return writeNote(ctx, reg, r, bundle.NewBlob(channel.DocumentMediaType, held))
+	}
+	data, err := document.Marshal(r)
+	if err != nil {
+		return err
+	}
+	return s.(*store.Tree).Files.Write(ctx, layout.ReceiptPath, int64(len(data)), store.Bytes(data), store.PointerHeaders)
+}
+
+func writeNote(ctx context.Context, reg *registry.Store, r Receipt, held bundle.Blob) error {
+	n := note{Receipt: Receipt{APIVersion: r.APIVersion, Kind: Kind, Summary: r.Summary}}
+	if r.Counts.Blobs > 0 {
+		n.Rest = &channel.Ref{Digest: held.Digest, Size: held.Size}
+	}
+	data, err := document.Marshal(n)
+	if err != nil {
+		return err
+	}
+	if n.Rest == nil {
+		return reg.WriteNote(ctx, noteTag, data)
+	}
+	if err := store.PutAll(ctx, reg, layout.ChannelsRepo, held); err != nil {
+		return err
+	}
+	return reg.WriteNote(ctx, noteTag, data, held.Descriptor)
+}

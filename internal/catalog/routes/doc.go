@@ -1,0 +1,148 @@
+package routes
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strings"
+
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/buildinfo"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+const (
+	yamlType = "application/yaml"
+	jsonType = "application/json"
+)
+
+// Options change what views hold. The zero value gives the published bytes.
+type Options struct {
+	// ImageRegistry is the HOST/PATH below which images are said to be.
+	ImageRegistry string
+}
+
+// Fetch returns a verified bundle.
+type Fetch func(context.Context, channel.Pick) (*bundle.Bundle, error)
+
+// Doc is a view that has been worked out, with no bundle read yet.
+type Doc struct {
+	// Key is 32 hex digits. Two views with one Key have the same bytes.
+	Key string
+	store.Headers
+	// Picks are the bundles that the view holds or names. A view of a whole
+	// channel has none.
+	Picks    []channel.Pick
+	Warnings []string
+
+	render func(context.Context, Fetch) ([]byte, error)
+}
+
+// Render returns the view's bytes, which the caller must not change.
+func (d *Doc) Render(ctx context.Context, fetch Fetch) ([]byte, error) { return d.render(ctx, fetch) }
+
+// Plan works out a view of a channel whose entries are all loaded.
+func Plan(ch *channel.Channel, r Route, opts Options) (*Doc, error) {
+	switch r.Kind {
+	case Entries:
+		return planEntries(ch), nil
+	case Picks:
+		return planPicks(ch, r)
+	case OperatorChannel:
+		return planOperatorChannel(ch, r), nil
+	}
+	if _, err := bundle.ParseConstraint(r.Range); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
+	resolution, err := resolveOne(ch, r, r.Addon, r.Range)
+	if err != nil {
+		return nil, err
+	}
+	var doc *Doc
+	switch r.Kind {
+	case Manifest:
+		doc = planManifests([]channel.Pick{own(resolution, r.Addon)}, Filter{Options: opts})
+	case All, CRDs:
+		doc = planManifests(resolution.Addons, Filter{Options: opts, OnlyCRDs: r.Kind == CRDs})
+	case Kops:
+		doc = planKops(ch, r, resolution.Addons, opts)
+	case Resolution:
+		if doc, err = planJSON(resolution); err != nil {
+			return nil, err
+		}
+		doc.Picks = resolution.Addons
+	default:
+		return nil, fmt.Errorf("%s is not a view of a channel", r.Kind)
+	}
+	doc.Warnings = resolution.Warnings
+	return doc, nil
+}
+
+// PlanPinned works out a view of the exact version that pick names.
+func PlanPinned(pick channel.Pick, r Route, opts Options) *Doc {
+	if r.Kind == Package {
+		opts = Options{}
+	}
+	doc := planManifests([]channel.Pick{pick}, Filter{Options: opts})
+	if r.Kind == Package { // the others change with the options
+		doc.CacheControl = store.CacheForever
+	}
+	return doc
+}
+
+func planManifests(picks []channel.Pick, filter Filter) *Doc {
+	return &Doc{
+		Key: keyOf(filter.key(), picks), Headers: briefly(yamlType), Picks: picks,
+		render: func(ctx context.Context, fetch Fetch) ([]byte, error) {
+			bundles := make([]*bundle.Bundle, len(picks))
+			for i, pick := range picks {
+				var err error
+				if bundles[i], err = fetch(ctx, pick); err != nil {
+					return nil, err
+				}
+			}
+			return filter.Manifests(bundles...)
+		},
+	}
+}
+
+func planJSON(v any) (*Doc, error) {
+	data, err := document.Marshal(v)
+	return planBytes(data, jsonType), err
+}
+
+func planBytes(data []byte, contentType string) *Doc {
+	return &Doc{
+		Key: keyOf(string(data), nil), Headers: briefly(contentType),
+		render: func(context.Context, Fetch) ([]byte, error) { return data, nil },
+	}
+}
+
+func briefly(contentType string) store.Headers {
+	return store.Headers{ContentType: contentType, CacheControl: store.CacheBriefly}
+}
+
+func keyOf(recipe string, picks []channel.Pick) string {
+	h := sha256.New()
+	h.Write([]byte(recipe))
+	for _, pick := range picks {
+		h.Write([]byte("\x00" + pick.Digest))
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16])
+}
+
+// key names the release too where it rewrites images, since a later one may
+// find more of them.
+func (f Filter) key() string {
+	parts := []string{"manifests"}
+	if f.OnlyCRDs {
+		parts = append(parts, "crds")
+	}
+	if f.ImageRegistry != "" {
+		parts = append(parts, f.ImageRegistry, buildinfo.Version())
+	}
+	return strings.Join(parts, "\x00")
+}

@@ -1,0 +1,74 @@
+package registry
+
+import (
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"bundlectl.dev/internal/catalog/store"
+)
+
+// ErrRefused marks a request that the registry understood and would not do.
+var ErrRefused = errors.New("the registry refused")
+
+// errNotStored marks a manifest that is worth sending again.
+var errNotStored = errors.New("the manifest was not stored")
+
+// explain turns a failed request into an error that says what to do about it.
+func (r *Remote) explain(repo string, err error) error {
+	host := r.registry.RegistryStr()
+	where := host + "/" + repo
+	answer, ok := errors.AsType[*transport.Error](err)
+	if !ok {
+		if urlErr, ok := errors.AsType[*url.Error](err); ok {
+			err = urlErr.Err // the URL may carry an upload's token
+		}
+		if errors.Is(err, http.ErrSchemeMismatch) {
+			return fmt.Errorf("%s speaks plain HTTP; pass --plain-http if that is what you expect", host)
+		}
+		if errors.As(err, new(x509.UnknownAuthorityError)) {
+			return fmt.Errorf("%s: %w; pass --ca-file with its CA's certificate", host, err)
+		}
+		return fmt.Errorf("%s: %w", where, err)
+	}
+	reason := reasonOf(answer)
+	switch status := answer.StatusCode; {
+	case status == http.StatusNotFound && strings.Contains(reason, string(transport.NameUnknownErrorCode)):
+		return fmt.Errorf("repository %s %w (%s)", where, store.ErrNotFound, reason)
+	case status == http.StatusNotFound:
+		return fmt.Errorf("%w in %s (%s)", store.ErrNotFound, where, reason)
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("%s refused the credentials for %s, or none were found (%s); run \"docker login %s\"", host, repo, reason, host)
+	case status == http.StatusForbidden:
+		return fmt.Errorf("%s denied access to %s (%s); check the account's permissions and that the repository exists", host, repo, reason)
+	case strings.Contains(reason, "BLOB_UNKNOWN"):
+		return fmt.Errorf("%s: %w: %s", where, errNotStored, reason)
+	case status/100 == 4 && status != http.StatusTooManyRequests:
+		return fmt.Errorf("%s: %w: %s", where, ErrRefused, reason)
+	}
+	return fmt.Errorf("%s: %s", where, reason)
+}
+
+// reasonOf gives the registry's own words, and never a body that is not its
+// error format: that may be a proxy's page that echoes the request.
+func reasonOf(answer *transport.Error) string {
+	var reasons []string
+	for _, e := range answer.Errors {
+		reason := fmt.Sprintf("%s: %.300s", e.Code, e.Message)
+		if detail, ok := e.Detail.(string); ok && detail != "" {
+			reason += fmt.Sprintf(": %.300s", detail)
+		} else if e.Detail != nil && answer.StatusCode == http.StatusBadRequest {
+			reason += fmt.Sprintf(": %.300s", fmt.Sprint(e.Detail))
+		}
+		reasons = append(reasons, reason)
+	}
+	if len(reasons) == 0 {
+		return fmt.Sprintf("%d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
+	}
+	return strings.Join(reasons, "; ")
+}

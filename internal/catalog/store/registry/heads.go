@@ -1,0 +1,237 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// A writer pushes its change, takes a snapshot of the tags, folds every change
+// that the highest head lacks, and pushes the result. Tags only appear, so of
+// two snapshots one holds all of the other. The sequence counts changes, so the
+// highest head is the one from the fullest snapshot, and it has them all.
+
+var (
+	headPattern   = regexp.MustCompile(`^(\d{12})\.([a-z][a-z0-9-]{0,62})\.([0-9a-f]{16})$`)
+	changePattern = regexp.MustCompile(`^change\.([a-z][a-z0-9-]{0,62})\.(\d{1,12})\.([0-9a-f]{16})$`)
+)
+
+const (
+	maxChangeBytes = 256 << 20
+	// maxKeptPerNote holds a note well under the size that registries take.
+	maxKeptPerNote = 5000
+)
+
+type taggedHead struct {
+	tag  string
+	data []byte
+}
+
+func headTag(name string, sequence uint64, head []byte) string {
+	return fmt.Sprintf("%012d.%s.%s", sequence, name, digest.FromBytes(head).Encoded()[:16])
+}
+
+// headTags returns a channel's head tags, highest last. Tags must be sorted.
+func headTags(tags []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(tags), func(tag string) bool {
+		m := headPattern.FindStringSubmatch(tag)
+		return m == nil || m[2] != name
+	})
+}
+
+func channelsOf(tags []string) []string {
+	names := []string{}
+	for _, tag := range tags {
+		if m := headPattern.FindStringSubmatch(tag); m != nil && channel.CheckName(m[2]) == nil {
+			names = append(names, m[2])
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Head implements [store.Store]. While the channel is unchanged, it costs one listing.
+func (s *Store) Head(ctx context.Context, name string) ([]byte, error) {
+	tags, err := s.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	head, err := s.highest(ctx, tags, name)
+	if err == nil && head == nil {
+		err = fmt.Errorf("channel %s %w in %s", name, store.ErrNotFound, s)
+	}
+	return head, err
+}
+
+// highest returns nil for a channel with no head.
+func (s *Store) highest(ctx context.Context, tags []string, name string) ([]byte, error) {
+	heads := headTags(tags, name)
+	if len(heads) == 0 {
+		return nil, nil
+	}
+	tag := heads[len(heads)-1]
+	s.mu.Lock()
+	known := s.heads[name]
+	s.mu.Unlock()
+	if known.tag == tag {
+		return known.data, nil
+	}
+	data, err := s.readListed(ctx, tag, channel.MaxHeadBytes)
+	if err != nil {
+		return nil, err
+	}
+	// A head under a tag that overstates its sequence would hide every later write.
+	if head, err := channel.ParseHead(data); err == nil && headTag(name, head.Sequence, data) != tag {
+		return nil, fmt.Errorf("%w: %s holds another head (sequence %d) than its tag names; delete that tag", bundle.ErrIntegrity, s.where(tag), head.Sequence)
+	}
+	s.remember(name, tag, data)
+	return data, nil
+}
+
+func (s *Store) remember(name, tag string, head []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.heads[name] = taggedHead{tag, head}
+}
+
+// Pending implements [store.Store].
+func (s *Store) Pending(ctx context.Context, name string) ([]store.Change, error) {
+	tags, err := s.Tags(ctx, layout.ChannelsRepo)
+	return s.changes(tags, name), err
+}
+
+func (s *Store) changes(tags []string, name string) []store.Change {
+	var changes []store.Change
+	for _, tag := range tags {
+		if m := changePattern.FindStringSubmatch(tag); m != nil && m[1] == name {
+			base, _ := strconv.ParseUint(m[2], 10, 64) // twelve digits at most
+			changes = append(changes, store.Change{Base: base, ID: m[3], Where: s.where(tag), Read: func(ctx context.Context) ([]byte, error) {
+				return s.readListed(ctx, tag, maxChangeBytes)
+			}})
+		}
+	}
+	return changes
+}
+
+// Advance implements [store.Store].
+func (s *Store) Advance(ctx context.Context, name string, own store.Change, fold store.Fold) error {
+	data, err := own.Read(ctx)
+	if err = errors.Join(err, channel.CheckName(name)); err != nil {
+		return err
+	}
+	ownTag := fmt.Sprintf("change.%s.%d.%s", name, own.Base, own.ID)
+	if err := s.WriteNote(ctx, ownTag, data); err != nil {
+		return err
+	}
+	tags, err := s.snapshot(ctx, ownTag, func(tag string) bool {
+		change, head := changePattern.FindStringSubmatch(tag), headPattern.FindStringSubmatch(tag)
+		return (change != nil && change[1] == name) || (head != nil && head[2] == name)
+	})
+	if err != nil {
+		return err
+	}
+	head, err := s.highest(ctx, tags, name)
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(tags, func(tag string) bool { return tag == ownTag })
+	next, err := fold(ctx, head, append(s.changes(others, name), own))
+	if err != nil || next == nil {
+		return err
+	}
+	return s.putHead(ctx, name, next)
+}
+
+// snapshot returns the relevant tags as they all stood at one moment after own
+// was written. One listing is not that: its pages are read at different times,
+// and some registries list a new tag only after a while.
+func (s *Store) snapshot(ctx context.Context, own string, relevant func(tag string) bool) ([]string, error) {
+	var last []string
+	deadline := time.Now().Add(2 * time.Minute)
+	for pause := 10 * time.Millisecond; time.Now().Before(deadline); {
+		tags, err := s.Tags(ctx, layout.ChannelsRepo)
+		if err != nil {
+			return nil, err
+		}
+		tags = slices.DeleteFunc(tags, func(tag string) bool { return !relevant(tag) })
+		if !slices.Contains(tags, own) {
+			if err := sleep(ctx, pause); err != nil {
+				return nil, err
+			}
+			pause = min(2*pause, 2*time.Second)
+		} else if slices.Equal(tags, last) {
+			return tags, nil
+		}
+		last = tags
+	}
+	return nil, fmt.Errorf("%s was written, but no steady listing of tags has shown it; try again", s.where(own))
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// putHead stores a head under a note that keeps its new blobs. Older blobs are
+// kept by the notes of the heads that brought them.
+func (s *Store) putHead(ctx context.Context, name string, next *store.Next) error {
+	blobs := next.Blobs()
+	if err := s.putMissing(ctx, blobs...); err != nil {
+		return err
+	}
+	keep := slices.Clone(next.Kept)
+	for _, b := range blobs {
+		keep = append(keep, b.Descriptor)
+	}
+	tag := headTag(name, next.Sequence, next.Head)
+	for part := 1; len(keep) > maxKeptPerNote; part++ {
+		if err := s.WriteNote(ctx, fmt.Sprintf("%s.%d", tag, part), nil, keep[:maxKeptPerNote]...); err != nil {
+			return err
+		}
+		keep = keep[maxKeptPerNote:]
+	}
+	if err := s.WriteNote(ctx, tag, next.Head, keep...); err != nil {
+		return err
+	}
+	s.remember(name, tag, next.Head)
+	return nil
+}
+
+// SetHead implements [store.Store]. Going back means deleting the higher heads,
+// so next must then bring or keep every document that it needs.
+func (s *Store) SetHead(ctx context.Context, name string, next *store.Next) error {
+	if err := channel.CheckName(name); err != nil {
+		return err
+	}
+	if err := s.putHead(ctx, name, next); err != nil || !next.Back {
+		return err
+	}
+	tags, err := s.Tags(ctx, layout.ChannelsRepo)
+	if err != nil {
+		return err
+	}
+	own := headTag(name, next.Sequence, next.Head)
+	for _, tag := range headTags(tags, name) {
+		if tag > own {
+			if err := s.DeleteNote(ctx, tag); err != nil {
+				return fmt.Errorf("to take channel %s back, %s must be deleted: %w", name, s.where(tag), err)
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,61 @@
+package registry
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/go-digest"
+	"github.com/opencontainers/image-spec/specs-go"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+)
+
+// ReferrersTag is where clients look for a manifest's referrers in a registry
+// that has no API for them. cosign 2 adds a suffix to it.
+func ReferrersTag(d digest.Digest) string {
+	return fmt.Sprintf("%s-%.64s", d.Algorithm(), d.Encoded())
+}
+
+// Referrers asks the referrers API for the manifests whose subject is d, and
+// returns them as one index. With no such API, or no referrers, it fails with
+// [store.ErrNotFound].
+func (r *Remote) Referrers(ctx context.Context, repo string, d digest.Digest) (bundle.Blob, error) {
+	all := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
+	budget := int64(MaxManifestBytes)
+	for target := "referrers/" + string(d); target != ""; {
+		resp, err := r.do(ctx, request{method: http.MethodGet, repo: repo, target: target, header: http.Header{"Accept": {all.MediaType}}}) //nolint:bodyclose // ReadAll closes it
+		if errors.Is(err, ErrRefused) {                                                                                                     // older registries answer an unknown route with 400 or 405
+			break
+		} else if err != nil {
+			return bundle.Blob{}, err
+		}
+		data, err := layout.ReadAll(resp.Body, max(budget, 0))
+		if err != nil {
+			return bundle.Blob{}, fmt.Errorf("the referrers of %s: %w", d, err)
+		}
+		var page ocispec.Index
+		if !strings.HasPrefix(resp.Header.Get("Content-Type"), all.MediaType) || json.Unmarshal(data, &page) != nil {
+			break // a proxy's page, and not the API
+		}
+		all.Manifests, budget, target = append(all.Manifests, page.Manifests...), budget-max(int64(len(data)), 4096), ""
+		if link := nextLink.FindStringSubmatch(strings.Join(resp.Header.Values("Link"), ",")); link != nil {
+			if next, err := resp.Request.URL.Parse(link[1]); err == nil {
+				target = next.String()
+			}
+		}
+	}
+	if len(all.Manifests) == 0 {
+		return bundle.Blob{}, fmt.Errorf("referrers of %s: %w", d, store.ErrNotFound)
+	}
+	slices.SortFunc(all.Manifests, func(a, b ocispec.Descriptor) int { return strings.Compare(string(a.Digest), string(b.Digest)) })
+	data, err := json.Marshal(all)
+	return bundle.NewBlob(all.MediaType, data), err
+}

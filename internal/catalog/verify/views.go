@@ -1,0 +1,59 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/buildinfo"
+	"bundlectl.dev/internal/catalog/mirror"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// checkViews makes each static view afresh from the verified bundles, and compares.
+func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) error {
+	tree, ok := c.store.(*store.Tree)
+	if !ok || c.receipt == nil || !c.receipt.Finished {
+		return nil
+	}
+	c.report.ImageRegistry = c.receipt.Options.ImageRegistry
+	page := c.opts.IndexPage
+	// Another release draws another page, and a server draws its own.
+	if c.receipt.Options.Release != buildinfo.Version() || c.overHTTP() {
+		page = nil
+	}
+	site, err := mirror.NewSite(c.client, channels, c.receipt, page)
+	if err != nil {
+		return err
+	}
+	for _, path := range site.Stale(slices.Collect(maps.Keys(c.files))) {
+		c.problemf(path, "this view should not be there")
+	}
+	return parallel.Each(ctx, site.Alike(slices.Collect(maps.Keys(site))), atOnce, func(ctx context.Context, paths []string) error {
+		want, err := site[paths[0]].Render(ctx)
+		if errors.Is(err, bundle.ErrIntegrity) { // the bundle has been named
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, path := range paths {
+			got, err := tree.ReadFile(ctx, path, int64(len(want)))
+			switch {
+			case err == nil && bytes.Equal(got, want):
+				c.count(&c.report.Checked.Views)
+			case err == nil, errors.Is(err, bundle.ErrIntegrity):
+				c.problemf(path, "this view is not what the channel and its bundles give")
+			default:
+				if err := c.judge(path, err); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}

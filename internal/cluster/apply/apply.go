@@ -1,0 +1,275 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon/kinds"
+	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
+)
+
+var (
+	// ErrConflict marks an object, or an add-on, that belongs to somebody else.
+	ErrConflict = errors.New("conflict")
+	// ErrDependency marks an add-on that must wait for another.
+	ErrDependency = errors.New("waiting for a dependency")
+)
+
+// Options steer an apply or a delete. The zero value deletes no data and takes
+// over nothing.
+type Options struct {
+	// DryRun changes nothing, and reports the server's diff.
+	DryRun bool
+	// Adopt takes over objects that kubectl or Helm installed.
+	Adopt bool
+	// Recreate deletes an object, to make it anew, where an immutable field changes.
+	Recreate bool
+	// RerunJobs runs Jobs that have already run for this bundle.
+	RerunJobs bool
+	// Prune removes the add-ons that the selection does not have.
+	Prune bool
+	// Force deletes an add-on that another requires, or that the operator manages.
+	Force bool
+	// Allow lets objects that hold data be deleted.
+	Allow Allow
+
+	// Wait waits until what was applied is healthy, or what was deleted is gone.
+	Wait bool
+	// Timeout bounds each wait. Zero is five minutes.
+	Timeout time.Duration
+	// FailUnready fails an add-on with ErrDependency at once, for a caller that
+	// will come back, in place of waiting for its dependencies.
+	FailUnready bool
+
+	// Owner is the Addon on whose behalf the operator acts.
+	Owner *metav1.OwnerReference
+	// Spell gives the caller's name for an option, such as "adopt" or
+	// "delete-crds", for messages. Nil spells flags.
+	Spell func(option string) string
+	// Progress is told what a wait is for.
+	Progress func(string)
+	// Done is given each add-on's result as soon as its objects are dealt with.
+	Done func(*Result)
+}
+
+// Allow names the kinds of object that hold data and may be deleted all the same.
+type Allow struct {
+	// CRDs allows CRDs to be deleted, and with them every resource of their kinds.
+	CRDs bool `json:"crds,omitempty"`
+	// Namespaces allows Namespaces to be deleted, and with them all that they hold.
+	Namespaces bool `json:"namespaces,omitempty"`
+	// Volumes allows volume claims and volumes to be deleted.
+	Volumes bool `json:"volumes,omitempty"`
+}
+
+// run is one call of Apply or Delete.
+type run struct {
+	*Cluster
+	Options
+	report *Report
+	// custom holds the kinds that the run's CRDs define.
+	custom kinds.Table
+	// wanted names the add-on that wants each object, Namespaces apart.
+	wanted map[manifest.ID]string
+	// namespaces holds those that the run's add-ons have, or have objects in.
+	namespaces map[string]string
+	// members are the add-ons whose objects the run decides.
+	members map[string]bool
+	// planned holds the Namespaces and CRDs that a dry run would have applied by now.
+	planned map[manifest.ID]bool
+	// kept holds the unwanted objects that the run has left in place.
+	kept []Ref
+}
+
+func (c *Cluster) newRun(opts Options) *run {
+	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Minute)
+	if opts.Spell == nil {
+		opts.Spell = func(option string) string { return "--" + option }
+	}
+	if opts.Progress == nil {
+		opts.Progress = func(string) {}
+	}
+	if opts.Done == nil {
+		opts.Done = func(*Result) {}
+	}
+	return &run{
+		Cluster: c, Options: opts,
+		report: &Report{APIVersion: document.APIVersion, Kind: "InstallReport", DryRun: opts.DryRun, Addons: []*Result{}},
+		custom: kinds.Table{}, wanted: map[manifest.ID]string{}, namespaces: map[string]string{},
+		members: map[string]bool{}, planned: map[manifest.ID]bool{},
+	}
+}
+
+// Apply installs or upgrades the selected add-ons in order, and removes those
+// that are switched off. One that fails stops only those that require it. The
+// report says what was done, whatever the error.
+func (c *Cluster) Apply(ctx context.Context, selection *addonlist.Selection, opts Options) (*Report, error) {
+	r := c.newRun(opts)
+	releases, leaving, err := r.prepare(ctx, selection)
+	if err != nil {
+		return r.report, err
+	}
+	for _, rel := range releases {
+		if ctx.Err() != nil {
+			return r.report, ctx.Err()
+		}
+		r.report.Addons = append(r.report.Addons, rel.result)
+		if rel.result.Err == nil {
+			rel.result.fail(rel.apply(collectWarnings(ctx, rel.result)))
+		}
+		r.Done(rel.result)
+	}
+	for _, rel := range releases {
+		if rel.handsOver && rel.result.Err == nil && !r.DryRun {
+			rel.result.fail(rel.forgetHandedOver(ctx))
+		}
+	}
+	// What replaces an add-on must be in place before that add-on goes.
+	if len(leaving) > 0 {
+		if err := r.err(); err != nil {
+			return r.report, fmt.Errorf("%w\nno add-on was removed", err)
+		}
+		if err := r.remove(ctx, leaving); err != nil {
+			return r.report, err
+		}
+	}
+	if r.Wait && !r.DryRun {
+		r.awaitHealth(ctx, releases)
+	}
+	return r.report, r.err()
+}
+
+// prepare works out every add-on's objects, and refuses two that want the same one.
+func (r *run) prepare(ctx context.Context, selection *addonlist.Selection) (releases []*release, leaving []*Inventory, err error) {
+	for _, addon := range selection.Addons {
+		r.custom.Learn(addon.Objects)
+	}
+	for _, addon := range selection.Addons {
+		rel := &release{run: r, addon: addon, result: &Result{Name: addon.Name, Version: addon.Version, Changes: []Change{}}}
+		rel.result.fail(rel.desire())
+		r.members[addon.Name] = rel.result.Err == nil && addon.Bundle != nil
+		releases = append(releases, rel)
+		for _, o := range rel.objects {
+			if o.isNamespace() {
+				r.namespaces[o.Name] = addon.Name
+				continue
+			}
+			if other, taken := r.wanted[o.ID()]; taken && other != addon.Name {
+				return nil, nil, fmt.Errorf("%w: both %s and %s have %s; take it out of one with a patch that says \"$patch: delete\"", ErrConflict, other, addon.Name, o)
+			}
+			r.wanted[o.ID()], r.namespaces[o.Namespace] = addon.Name, addon.Name
+		}
+	}
+	if leaving, err = r.leaving(ctx, selection); err != nil {
+		return nil, nil, err
+	}
+	for _, inv := range leaving {
+		r.members[inv.Name] = true
+	}
+	return releases, leaving, nil
+}
+
+// leaving returns the installed add-ons that are switched off, or pruned.
+func (r *run) leaving(ctx context.Context, selection *addonlist.Selection) (leaving []*Inventory, err error) {
+	for _, name := range selection.Off {
+		inv, err := r.load(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		if inv.exists() || inv.Removed && r.Allow != (Allow{}) {
+			leaving = append(leaving, inv)
+		}
+	}
+	if !r.Prune {
+		return leaving, nil
+	}
+	all, err := r.Inventories(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// What stays keeps what it requires, listed or not.
+	requires := map[string][]bundle.Requirement{}
+	var stays []string
+	for _, inv := range all {
+		if requires[inv.Name] = inv.Requires; inv.Owner != nil {
+			stays = append(stays, inv.Name)
+		}
+	}
+	for _, addon := range selection.Addons {
+		requires[addon.Name], stays = addon.Requires, append(stays, addon.Name)
+	}
+	for i := 0; i < len(stays); i++ {
+		for _, need := range requires[stays[i]] {
+			if !slices.Contains(stays, need.Name) {
+				stays = append(stays, need.Name)
+			}
+		}
+	}
+	for _, inv := range all {
+		if !slices.Contains(stays, inv.Name) && !slices.Contains(selection.Off, inv.Name) {
+			leaving = append(leaving, inv)
+		}
+	}
+	return leaving, nil
+}
+
+func (r *run) awaitHealth(ctx context.Context, releases []*release) {
+	var names []string
+	for _, rel := range releases {
+		if rel.result.Err == nil {
+			names = append(names, rel.addon.Name)
+		}
+	}
+	found, err := r.await(ctx, names, r.Timeout, r.Progress)
+	for _, name := range names {
+		result, health := r.result(name), found[name]
+		if health.Type != "" {
+			result.Health = &health
+		}
+		if !health.Healthy() {
+			result.fail(cmp.Or(err, fmt.Errorf("not healthy: %s", health.Message)))
+		}
+	}
+}
+
+func (r *run) result(name string) *Result {
+	if i := slices.IndexFunc(r.report.Addons, func(res *Result) bool { return res.Name == name }); i >= 0 {
+		return r.report.Addons[i]
+	}
+	return nil
+}
+
+func (r *run) err() error {
+	var errs []error
+	for _, res := range r.report.Addons {
+		if res.Err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", res.Name, res.Err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func collectWarnings(ctx context.Context, res *Result) context.Context {
+	var mu sync.Mutex
+	return context.WithValue(ctx, warnKey{}, func(text string) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !slices.Contains(res.Warnings, text) {
+			res.Warnings = append(res.Warnings, text)
+		}
+	})
+}
+
+func warnf(ctx context.Context, format string, args ...any) {
+	serverWarnings{}.HandleWarningHeaderWithContext(ctx, 0, "", fmt.Sprintf(format, args...))
+}

@@ -1,0 +1,180 @@
+package apply
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/pkg/manifest"
+)
+
+// object is one object of a release, from what is wanted to what is there.
+type object struct {
+	Ref
+	want *unstructured.Unstructured
+	// live is nil if the cluster has no such object.
+	live *unstructured.Unstructured
+	// generate is set for a Secret whose values are made here.
+	generate *addonlist.Secret
+	// adopt marks a live object that is not yet this add-on's.
+	adopt bool
+	// recreate marks a live object that cannot be changed in place.
+	recreate bool
+	// reported marks one whose change is in the result. A CRD that gets a CA is written twice.
+	reported bool
+	// preview is what a dry run found would be done.
+	preview Change
+}
+
+func (o *object) content() manifest.Object { return manifest.Object{Content: o.want.Object} }
+
+// desire works out the objects as they are to be applied. It goes on past one
+// that is at fault, so that no other add-on prunes what this one is to take over.
+func (rel *release) desire() (first error) {
+	byID := map[manifest.ID]*object{}
+	for _, source := range rel.addon.Objects {
+		o, err := rel.newObject(source)
+		if err == nil && byID[o.ID()] != nil {
+			err = fmt.Errorf("it has %s twice, once its namespace is filled in", o)
+		}
+		if err != nil {
+			first = cmp.Or(first, err)
+			continue
+		}
+		byID[o.ID()], rel.objects = o, append(rel.objects, o)
+		rel.hasVolumes = rel.hasVolumes || o.isVolume() || source.Get("spec", "volumeClaimTemplates") != nil
+	}
+	for i, secret := range rel.addon.Secrets {
+		ref := Ref{"v1", "Secret", secret.Namespace, secret.Name}
+		if byID[ref.ID()] == nil { // else the bundle has one for us to fill
+			byID[ref.ID()] = &object{Ref: ref, want: ref.stub()}
+			rel.objects = append(rel.objects, byID[ref.ID()])
+		}
+		byID[ref.ID()].generate = &rel.addon.Secrets[i]
+	}
+	contents := []any{rel.addon.Secrets}
+	for _, o := range rel.objects {
+		contents = append(contents, o.want.Object)
+	}
+	rel.revision = hash(contents)
+	for _, o := range rel.objects {
+		if !o.isNamespace() {
+			setMeta(o.want, "labels", AddonLabel, rel.addon.Name)
+		}
+	}
+	return first
+}
+
+func (rel *release) newObject(source manifest.Object) (*object, error) {
+	u := &unstructured.Unstructured{Object: runtime.DeepCopyJSON(source.Content)}
+	namespaced, err := rel.namespaced(source)
+	if err != nil {
+		return nil, err
+	}
+	if namespaced {
+		u.SetNamespace(cmp.Or(u.GetNamespace(), metav1.NamespaceDefault))
+	} else {
+		u.SetNamespace("")
+	}
+	// Manifests that were saved from a cluster have these, and an apply must not.
+	delete(u.Object, "status")
+	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+		unstructured.RemoveNestedField(u.Object, "metadata", field)
+	}
+	o := &object{Ref: refOf(u), want: u}
+	for _, field := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedNullCoercingStringMap(u.Object, "metadata", field); err != nil && source.Get("metadata", field) != nil {
+			return nil, fmt.Errorf("%s: every value of metadata.%s must be a string: put it in quotes", o, field)
+		}
+	}
+	if o.is("rbac.authorization.k8s.io", "ClusterRole") && source.Get("aggregationRule") != nil {
+		delete(u.Object, "rules") // a controller fills them in, and "rules: []" would empty them again
+	}
+	if o.isSecret() {
+		err = foldStringData(o)
+	}
+	return o, err
+}
+
+// namespaced asks the cluster, or for a kind that is yet to come, its CRD.
+func (rel *release) namespaced(o manifest.Object) (bool, error) {
+	kind := RefOf(o).kind()
+	if resource, coming := rel.custom[kind.GroupKind()]; coming {
+		return resource.Namespaced, nil
+	}
+	mapping, err := rel.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+	if err == nil {
+		return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
+	}
+	aggregated := slices.ContainsFunc(rel.addon.Objects, func(api manifest.Object) bool { return RefOf(api).serves(RefOf(o)) })
+	switch {
+	case aggregated:
+		return rel.custom.Namespaced(o), nil
+	case meta.IsNoMatchError(err):
+		return false, fmt.Errorf("the cluster does not serve %s %s, which %s needs: install the add-on that has its CRD first", o.APIVersion(), o.Kind(), o)
+	}
+	return false, fmt.Errorf("look up %s %s: %w", o.APIVersion(), o.Kind(), err)
+}
+
+// foldStringData moves a Secret's stringData to data, since the server keeps no
+// record of who set the former and would never remove such a key. It checks the
+// values here because the server's complaint would quote them.
+func foldStringData(o *object) error {
+	data := map[string]any{}
+	for _, field := range []string{"data", "stringData"} {
+		values, ok := o.want.Object[field].(map[string]any)
+		if !ok && o.want.Object[field] != nil {
+			return fmt.Errorf("%s: %s must be a mapping", o, field)
+		}
+		for key, value := range values {
+			text, ok := value.(string)
+			if !ok && value != nil {
+				return fmt.Errorf("%s: %s.%s must be a string: put it in quotes", o, field, key)
+			}
+			if field == "stringData" {
+				text = base64.StdEncoding.EncodeToString([]byte(text))
+			} else if _, err := base64.StdEncoding.DecodeString(text); err != nil {
+				return fmt.Errorf("%s: data.%s is not base64: encode it, or put it under stringData", o, key)
+			}
+			data[key] = text
+		}
+		delete(o.want.Object, field)
+	}
+	if len(data) > 0 {
+		o.want.Object["data"] = data
+	}
+	return nil
+}
+
+func setMeta(u *unstructured.Unstructured, field, key, value string) {
+	values, _, _ := unstructured.NestedNullCoercingStringMap(u.Object, "metadata", field)
+	if values == nil {
+		values = map[string]string{}
+	}
+	values[key] = value
+	_ = unstructured.SetNestedStringMap(u.Object, values, "metadata", field)
+}
+
+func (r Ref) stub() *unstructured.Unstructured {
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(r.kind())
+	u.SetNamespace(r.Namespace)
+	u.SetName(r.Name)
+	return u
+}
+
+func hash(value any) string {
+	h := sha256.New()
+	_ = json.NewEncoder(h).Encode(value) // JSON values always encode
+	return hex.EncodeToString(h.Sum(nil)[:8])
+}

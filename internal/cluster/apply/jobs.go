@@ -1,0 +1,121 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+const (
+	// runAnnotation names the bundle for which a Job was made, as [Entry.Ran] does.
+	runAnnotation = "bundlectl.dev/run"
+	// specAnnotation is a hash of the spec with which it was made.
+	specAnnotation = "bundlectl.dev/spec"
+)
+
+// runID tells bundles apart even where a direct reference keeps its version.
+func (rel *release) runID() string {
+	return fmt.Sprintf("%s %.19s", rel.addon.Version, rel.addon.YAMLDigest)
+}
+
+// due reports whether a Job must be made, in place of any that is there. It
+// runs once for each bundle, however soon it is cleaned up.
+func (rel *release) due(job *object) bool {
+	switch {
+	case rel.RerunJobs:
+		return true
+	case job.live == nil:
+		entry := rel.inv.entry(job.ID())
+		return entry == nil || entry.Ran != rel.runID()
+	case job.adopt:
+		return false // it has run for what is being adopted
+	case job.live.GetAnnotations()[runAnnotation] != rel.runID():
+		return true
+	}
+	// One that has not succeeded, perhaps for want of an image, takes a new patch.
+	made := job.live.GetAnnotations()[specAnnotation]
+	return made != "" && made != hash(job.want.Object["spec"]) && objectHealth(job.live).reason != ""
+}
+
+func (rel *release) runJobs(ctx context.Context) error {
+	for _, job := range rel.objects {
+		if !job.isJob() {
+			continue
+		}
+		setMeta(job.want, "annotations", runAnnotation, rel.runID())
+		var err error
+		switch {
+		case rel.due(job):
+			setMeta(job.want, "annotations", specAnnotation, hash(job.want.Object["spec"]))
+			job.recreate = job.live != nil
+			err = rel.applyAll(ctx, []*object{job}, settled{})
+		case job.live != nil:
+			err = rel.touchUp(ctx, job, nil)
+		default:
+			rel.result.Unchanged++
+		}
+		if err != nil {
+			return err
+		}
+		// Recorded at once: a Job may be gone seconds later.
+		rel.inv.entry(job.ID()).Ran = rel.runID()
+		if err := rel.save(ctx, rel.inv, rel.owner()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// touchUp brings the labels, annotations and owner of an object that must not
+// be applied up to date, and adds keys to its data.
+func (rel *release) touchUp(ctx context.Context, o *object, data map[string]any) error {
+	metadata := metadataPatch(o)
+	if len(metadata)+len(data) == 0 {
+		rel.result.Unchanged++
+		return nil
+	}
+	patch := map[string]any{"metadata": metadata}
+	if len(data) > 0 {
+		// Two runs at once must not each add their own value.
+		patch["data"], metadata["resourceVersion"] = data, o.live.GetResourceVersion()
+	}
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	if !rel.DryRun {
+		err = rel.client.Patch(ctx, o.live, client.RawPatch(types.MergePatchType, body), client.FieldOwner(secretManager))
+	}
+	if err != nil && (!o.isJob() || client.IgnoreNotFound(err) != nil) {
+		return fmt.Errorf("update %s: %w", o, err)
+	}
+	rel.result.add(o.Ref, o.action())
+	return nil
+}
+
+func metadataPatch(o *object) map[string]any {
+	patch := map[string]any{}
+	for _, field := range []string{"labels", "annotations"} {
+		wanted, _, _ := unstructured.NestedStringMap(o.want.Object, "metadata", field)
+		live, _, _ := unstructured.NestedStringMap(o.live.Object, "metadata", field)
+		changes := map[string]any{}
+		for key, value := range wanted {
+			if there, ok := live[key]; !ok || there != value {
+				changes[key] = value
+			}
+		}
+		if field == "annotations" && live[ownerAnnotation] != wanted[ownerAnnotation] {
+			if patch["ownerReferences"] = o.want.GetOwnerReferences(); wanted[ownerAnnotation] == "" {
+				changes[ownerAnnotation] = nil
+			}
+		}
+		if len(changes) > 0 {
+			patch[field] = changes
+		}
+	}
+	return patch
+}
