@@ -50,6 +50,8 @@ require (
 )
 
 require (
+	bundlectl.dev/internal/base v0.0.0
+	bundlectl.dev/pkg v0.0.0
 	cel.dev/expr v0.25.3 // indirect
 	cloud.google.com/go v0.123.0 // indirect
 	cloud.google.com/go/auth v0.24.1 // indirect
@@ -179,3 +181,7 @@ require (
 	k8s.io/utils v0.0.0-20260707023825-cf1189d6abe3 // indirect
 	sigs.k8s.io/randfill v1.0.0 // indirect
 )
+
+replace bundlectl.dev/pkg => ./pkg
+
+replace bundlectl.dev/internal/base => ./internal/base

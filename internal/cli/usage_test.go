@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cli"
-	"bundlectl.dev/internal/testenv"
 )
 
 // attempt is a command line, its exit status, and a phrase that it prints.

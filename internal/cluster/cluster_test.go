@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/version"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/kube"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 const testToken = "0123456789abcdef"

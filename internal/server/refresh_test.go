@@ -18,8 +18,8 @@ import (
 
 	"bundlectl.dev/internal/base/channeltest"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/publish"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // Every kind and field is compared, so this holds for any add-on and not only

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // maxEmbeddedBytes is the most that a ConfigMap holds.
@@ -76,9 +76,9 @@ func (e embedded) walk(node *yaml.Node, at place) {
 // its place, such as an alias or a block, it returns what no image can hold.
 func (e embedded) scalar(node *yaml.Node) any {
 	switch _, inPlace := e.offset(node); {
-	case len(node.Content) > 0 || node.Tag == yaml.NodeTagNull:
+	case len(node.Content) > 0 || node.Tag == "!!null":
 		return nil
-	case node.Tag == yaml.NodeTagBool:
+	case node.Tag == "!!bool":
 		return strings.EqualFold(node.Value, "true")
 	case !inPlace:
 		return "?"

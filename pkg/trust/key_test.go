@@ -8,7 +8,7 @@ import (
 	"testing"
 	"unicode/utf16"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 func newKey(t testing.TB) *PrivateKey {

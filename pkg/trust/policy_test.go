@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 func writePolicy(t testing.TB, dir, body string) string {

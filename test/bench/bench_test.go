@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 var table = []string{"| work | beside | ours | theirs | ratio | target | met |", "| --- | --- | --- | --- | --- | --- | --- |"}

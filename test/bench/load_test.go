@@ -17,11 +17,11 @@ import (
 	"testing"
 	"time"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 )
 

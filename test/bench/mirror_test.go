@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // distant returns an address at which each request reaches host 20 ms late.

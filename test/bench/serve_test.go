@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // bareHandler is the least that net/http can do to serve a file from memory

@@ -31,7 +31,8 @@ require (
 )
 
 require (
-	bundlectl.dev v0.0.0
+	bundlectl.dev/internal/base v0.0.0
+	bundlectl.dev/pkg v0.0.0
 	github.com/blang/semver/v4 v4.0.0 // indirect
 	github.com/fxamacker/cbor/v2 v2.9.3 // indirect
 	github.com/go-errors/errors v1.5.1 // indirect
@@ -75,6 +76,8 @@ require (
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
 
-replace bundlectl.dev => ../..
-
 tool github.com/opencontainers/distribution-spec/conformance
+
+replace bundlectl.dev/pkg => ../../pkg
+
+replace bundlectl.dev/internal/base => ../../internal/base

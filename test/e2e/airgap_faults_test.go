@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/testenv/fakegcs"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/testenv/images"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/mirror"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/fakegcs"
 	"bundlectl.dev/internal/testenv/images"
 	"bundlectl.dev/pkg/kube"

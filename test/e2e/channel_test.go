@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // withExamples returns a user whose catalog has the examples in stable.

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 func pages(t *testing.T) map[string]string {

@@ -6,13 +6,13 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // layers lists the packages from the top down. One may import those that come
 // after it in this list, and no other. A folder stands for all below it.
 var layers = strings.Fields(`
-	test cmd internal/tools internal/catalog/store/storetest internal/base/channeltest internal/testenv
+	test cmd internal/tools internal/catalog/store/storetest internal/base/channeltest internal/testenv internal/base/testenv
 	internal/cli internal/operator internal/server
 	internal/fleet internal/cluster internal/addon internal/source internal/catalog
 	pkg/client internal/base/layout internal/base/transport

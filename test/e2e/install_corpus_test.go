@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster/apply"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/manifest"
 )

@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/cluster/apply"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/manifest"
 )
 

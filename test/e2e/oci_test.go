@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/channel"
 )
 

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/operator"
-	"bundlectl.dev/internal/testenv"
 )
 
 // operated is a site whose catalog is on a web server, behind a password, and

@@ -8,7 +8,7 @@ import (
 
 	"bundlectl.dev/internal/addon/diff"
 	"bundlectl.dev/internal/addon/plan"
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"sigs.k8s.io/yaml"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/schemas"
 )

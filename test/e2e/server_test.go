@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

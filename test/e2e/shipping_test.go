@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // toolchain runs a command that needs the go command's own environment.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // TestWhatV1StoredStillOpens reads files that must never be written again: they

@@ -16,8 +16,8 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cli"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
 )

@@ -8,8 +8,8 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/addon/kinds"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )

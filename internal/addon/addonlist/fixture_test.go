@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/publish"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 const podTemplate = "template: {metadata: {labels: {a: b, c: d}}, spec: {containers: [{name: c, image: a.example/a}]}}"

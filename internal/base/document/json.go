@@ -7,7 +7,7 @@ import (
 	"io"
 	"strconv"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // parseJSON reads one or more JSON values as nodes, and reports false for

@@ -1,6 +1,6 @@
 package document
 
-import "sigs.k8s.io/kustomize/kyaml/yaml"
+import "go.yaml.in/yaml/v3"
 
 const (
 	// maxDepth is several times the depth of the deepest CRDs in use.

@@ -6,7 +6,7 @@ import (
 	"io"
 	"iter"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // Nodes yields the root of each document in YAML or JSON data, in any encoding

@@ -7,7 +7,7 @@ import (
 	"reflect"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // MaxTypedSize is the size of the largest file that Read takes.

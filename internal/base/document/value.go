@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 )
 
 // Converter turns the nodes of one file into the JSON values that Kubernetes'
@@ -114,7 +114,7 @@ func eachField(name string, node *yaml.Node, spell func(*yaml.Node) (string, err
 		if keyNode.Kind != yaml.ScalarNode {
 			return errorAt(name, keyNode.Line, "a key must be a plain value, not a list or mapping")
 		}
-		if keyNode.Tag == yaml.MergeTag {
+		if keyNode.Tag == "!!merge" {
 			if err := merge(name, value, spell, visit); err != nil {
 				return err
 			}

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/trust"
 )
 

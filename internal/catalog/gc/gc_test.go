@@ -14,6 +14,7 @@ import (
 
 	"bundlectl.dev/internal/base/atomicfile"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/gc"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/publish"
@@ -23,7 +24,6 @@ import (
 	"bundlectl.dev/internal/catalog/store/storetest"
 	"bundlectl.dev/internal/catalog/store/tarfile"
 	"bundlectl.dev/internal/catalog/verify"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )

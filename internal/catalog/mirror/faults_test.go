@@ -16,11 +16,11 @@ import (
 	"time"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

@@ -17,8 +17,8 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/mirror"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/images"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"

@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/routes"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"

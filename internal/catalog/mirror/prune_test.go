@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/mirror"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/images"
 )
 

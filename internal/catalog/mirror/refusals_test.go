@@ -10,10 +10,10 @@ import (
 	"testing/fstest"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/store/registry"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/images"
 )
 

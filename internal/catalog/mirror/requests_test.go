@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/routes"
-	"bundlectl.dev/internal/testenv"
 )
 
 // services are a registry and an S3 store, each behind a proxy.

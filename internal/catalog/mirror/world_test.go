@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/publish"
@@ -17,7 +18,6 @@ import (
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/verify"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/manifest"

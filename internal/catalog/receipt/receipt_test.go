@@ -14,10 +14,10 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/internal/catalog/store/registry"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 )
 

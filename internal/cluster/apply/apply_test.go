@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"bundlectl.dev/internal/addon/addonlist"
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/bundle"
 )
 

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )

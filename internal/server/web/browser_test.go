@@ -10,9 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )

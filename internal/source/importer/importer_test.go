@@ -12,11 +12,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/internal/source/importer"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/trust"
 )

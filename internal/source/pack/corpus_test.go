@@ -19,8 +19,8 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	kyaml "k8s.io/apimachinery/pkg/util/yaml"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/manifest"
 )
 

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"unicode/utf16"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/kube"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )

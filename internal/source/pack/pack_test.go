@@ -15,8 +15,8 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"

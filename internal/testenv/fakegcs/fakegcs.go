@@ -11,7 +11,7 @@ import (
 
 	"github.com/fsouza/fake-gcs-server/fakestorage"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 // Server is a running stand-in for Google Cloud Storage.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/testenv"
+	"bundlectl.dev/internal/base/testenv"
 )
 
 func TestTheReferenceIsUpToDate(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/bucket"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/internal/testenv/fakegcs"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"

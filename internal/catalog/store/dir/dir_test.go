@@ -5,10 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 )
 
 func TestConformance(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/git"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 )
 
 func ok(t *testing.T, err error) {

@@ -25,13 +25,13 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/client"
 )

@@ -5,10 +5,10 @@ import (
 	"os/exec"
 	"testing"
 
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/storetest"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/client"
 )
 

@@ -13,10 +13,10 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/storetest"
 	"bundlectl.dev/internal/catalog/store/tarfile"
-	"bundlectl.dev/internal/testenv"
 	"bundlectl.dev/pkg/bundle"
 )
 
