@@ -57,6 +57,9 @@ func reportError(stderr io.Writer, cmd *cobra.Command, err error) int {
 	if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 		err = failure{errors.New("interrupted")}
 	}
+	if errors.Is(err, cluster.ErrNone) {
+		err = fmt.Errorf("%w, or use --kubeconfig", err)
+	}
 	_, _ = fmt.Fprintln(stderr, "error:", printable(strings.TrimSpace(err.Error())))
 	switch {
 	case errors.Is(err, bundle.ErrIntegrity), errors.Is(err, trust.ErrUntrusted):

@@ -33,6 +33,7 @@ func (f *installFlags) run(a *app, do func(apply.Options) (*apply.Report, error)
 		return usagef("--timeout must be above zero")
 	}
 	opts := f.Options
+	opts.OptionName = func(option string) string { return "--" + option }
 	opts.Progress = func(text string) { a.notef("%s", text) }
 	opts.Done = func(r *apply.Result) {
 		a.warn(r.Warnings...)

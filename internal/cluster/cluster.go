@@ -1,5 +1,5 @@
 // Package cluster finds a Kubernetes cluster the way kubectl does, and asks it
-// for its version. What is installed there is left to package install.
+// for its version. What is installed there is left to package apply.
 package cluster
 
 import (
@@ -8,12 +8,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -21,7 +19,7 @@ import (
 )
 
 // ErrNone means that nothing names a cluster.
-var ErrNone = errors.New("no cluster is configured: set KUBECONFIG, or use --kubeconfig")
+var ErrNone = errors.New("no cluster is configured: set KUBECONFIG")
 
 // Options choose a cluster. The zero value is the current context of
 // $KUBECONFIG or ~/.kube/config, or else the cluster that the program runs in.
@@ -61,7 +59,7 @@ func Version(ctx context.Context, opts Options) (kube.Version, error) {
 func VersionOf(ctx context.Context, config *rest.Config) (kube.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()
-	info, err := ask(ctx, config)
+	info, err := getVersion(ctx, config)
 	if err != nil {
 		return kube.Version{}, fmt.Errorf("ask the cluster for its version: %w", err)
 	}
@@ -80,29 +78,18 @@ func served(info version.Info) (kube.Version, error) {
 	return binary, nil
 }
 
-func ask(ctx context.Context, config *rest.Config) (info version.Info, err error) {
-	client, err := rest.HTTPClientFor(config)
+func getVersion(ctx context.Context, config *rest.Config) (version.Info, error) {
+	var info version.Info
+	client, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return info, err
 	}
-	base, _, err := rest.DefaultServerUrlFor(config)
+	body, err := client.RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
 	if err != nil {
 		return info, err
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(base.String(), "/")+"/version", nil)
-	if err != nil {
-		return info, err
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return info, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return info, fmt.Errorf("%s answered %s", base.Redacted(), resp.Status)
-	}
-	if err := json.NewDecoder(io.LimitReader(resp.Body, 1<<16)).Decode(&info); err != nil {
-		return info, fmt.Errorf("%s is no Kubernetes API server: %w", base.Redacted(), err)
+	if err := json.Unmarshal(body, &info); err != nil {
+		return info, fmt.Errorf("the server is no Kubernetes API server: %w", err)
 	}
 	return info, nil
 }

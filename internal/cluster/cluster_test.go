@@ -23,7 +23,7 @@ func TestVersionOfAnEmulatingServer(t *testing.T) {
 		t.Errorf("an unknown context gave %v", err)
 	}
 	_, err = Version(t.Context(), Options{Kubeconfig: server.KubeconfigFor(t, "wrong")})
-	if err == nil || !strings.Contains(err.Error(), "401") {
+	if err == nil || !strings.Contains(err.Error(), "credentials") {
 		t.Errorf("a wrong token gave %v", err)
 	}
 }

@@ -176,7 +176,7 @@ func (a *Addon) installOptions() apply.Options {
 	return apply.Options{
 		Owner: a.ownerReference(), Adopt: a.Spec.Adopt, Recreate: a.Spec.Recreate, Allow: a.Spec.Delete,
 		FailUnready: true, Timeout: waitLimit,
-		Spell: func(option string) string { return "spec." + strings.ReplaceAll(option, "-", ".") },
+		OptionName: func(option string) string { return "spec." + strings.ReplaceAll(option, "-", ".") },
 	}
 }
 

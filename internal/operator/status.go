@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/cluster/apply"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
@@ -55,11 +56,11 @@ func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveEr
 	return client.IgnoreNotFound(r.client.Status().Patch(ctx, addon, client.MergeFrom(before)))
 }
 
-func healthCondition(addon *Addon, health apply.Condition) metav1.Condition {
-	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && health.Reason == apply.ReasonNotInstalled {
+func healthCondition(addon *Addon, found health.Condition) metav1.Condition {
+	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && found.Reason == health.ReasonNotInstalled {
 		return metav1.Condition{Type: healthy, Status: metav1.ConditionTrue, Reason: "SwitchedOff", Message: "it is not installed, as the spec asks"}
 	}
-	return metav1.Condition{Type: healthy, Status: metav1.ConditionStatus(health.Status), Reason: health.Reason, Message: health.Message}
+	return metav1.Condition{Type: healthy, Status: metav1.ConditionStatus(found.Status), Reason: found.Reason, Message: found.Message}
 }
 
 func syncCondition(addon *Addon, resolveErr, applyErr error) metav1.Condition {
@@ -98,7 +99,7 @@ func reasonOf(err error, resolving bool) string {
 func (r *reconciler) setCondition(addon *Addon, c metav1.Condition) {
 	if was := meta.FindStatusCondition(addon.Status.Conditions, c.Type); was == nil || was.Reason != c.Reason {
 		kind := corev1.EventTypeNormal
-		if c.Status == metav1.ConditionFalse && c.Reason != apply.ReasonProgressing {
+		if c.Status == metav1.ConditionFalse && c.Reason != health.ReasonProgressing {
 			kind = corev1.EventTypeWarning
 		}
 		r.record(addon, kind, c.Reason, "%s", c.Message)

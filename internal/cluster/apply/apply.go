@@ -32,7 +32,7 @@ type Options struct {
 	DryRun bool
 	// Adopt takes over objects that kubectl or Helm installed.
 	Adopt bool
-	// Recreate deletes an object, to make it anew, where an immutable field changes.
+	// Recreate deletes an object, to create it again, where an immutable field changes.
 	Recreate bool
 	// RerunJobs runs Jobs that have already run for this bundle.
 	RerunJobs bool
@@ -53,9 +53,9 @@ type Options struct {
 
 	// Owner is the Addon on whose behalf the operator acts.
 	Owner *metav1.OwnerReference
-	// Spell gives the caller's name for an option, such as "adopt" or
-	// "delete-crds", for messages. Nil spells flags.
-	Spell func(option string) string
+	// OptionName gives the caller's name for an option, such as "adopt" or
+	// "delete-crds", for messages.
+	OptionName func(option string) string
 	// Progress is told what a wait is for.
 	Progress func(string)
 	// Done is given each add-on's result as soon as its objects are dealt with.
@@ -93,8 +93,8 @@ type run struct {
 
 func (c *Cluster) newRun(opts Options) *run {
 	opts.Timeout = cmp.Or(opts.Timeout, 5*time.Minute)
-	if opts.Spell == nil {
-		opts.Spell = func(option string) string { return "--" + option }
+	if opts.OptionName == nil {
+		opts.OptionName = func(option string) string { return option }
 	}
 	if opts.Progress == nil {
 		opts.Progress = func(string) {}
@@ -130,8 +130,8 @@ func (c *Cluster) Apply(ctx context.Context, selection *addonlist.Selection, opt
 		r.Done(rel.result)
 	}
 	for _, rel := range releases {
-		if rel.handsOver && rel.result.Err == nil && !r.DryRun {
-			rel.result.fail(rel.forgetHandedOver(ctx))
+		if rel.transfers && rel.result.Err == nil && !r.DryRun {
+			rel.result.fail(rel.forgetTransferred(ctx))
 		}
 	}
 	// What replaces an add-on must be in place before that add-on goes.
@@ -144,19 +144,21 @@ func (c *Cluster) Apply(ctx context.Context, selection *addonlist.Selection, opt
 		}
 	}
 	if r.Wait && !r.DryRun {
-		r.awaitHealth(ctx, releases)
+		r.waitForHealth(ctx, releases)
 	}
 	return r.report, r.err()
 }
 
 // prepare works out every add-on's objects, and refuses two that want the same one.
-func (r *run) prepare(ctx context.Context, selection *addonlist.Selection) (releases []*release, leaving []*Inventory, err error) {
+func (r *run) prepare(
+	ctx context.Context, selection *addonlist.Selection,
+) (releases []*release, leaving []*Inventory, err error) {
 	for _, addon := range selection.Addons {
 		r.custom.Learn(addon.Objects)
 	}
 	for _, addon := range selection.Addons {
 		rel := &release{run: r, addon: addon, result: &Result{Name: addon.Name, Version: addon.Version, Changes: []Change{}}}
-		rel.result.fail(rel.desire())
+		rel.result.fail(rel.buildObjects())
 		r.members[addon.Name] = rel.result.Err == nil && addon.Bundle != nil
 		releases = append(releases, rel)
 		for _, o := range rel.objects {
@@ -165,12 +167,15 @@ func (r *run) prepare(ctx context.Context, selection *addonlist.Selection) (rele
 				continue
 			}
 			if other, taken := r.wanted[o.ID()]; taken && other != addon.Name {
-				return nil, nil, fmt.Errorf("%w: both %s and %s have %s; take it out of one with a patch that says \"$patch: delete\"", ErrConflict, other, addon.Name, o)
+				return nil, nil, fmt.Errorf(
+					"%w: both %s and %s have %s; take it out of one with a patch that says \"$patch: delete\"", ErrConflict, other,
+					addon.Name, o)
 			}
 			r.wanted[o.ID()], r.namespaces[o.Namespace] = addon.Name, addon.Name
 		}
 	}
-	if leaving, err = r.leaving(ctx, selection); err != nil {
+	leaving, err = r.leaving(ctx, selection)
+	if err != nil {
 		return nil, nil, err
 	}
 	for _, inv := range leaving {
@@ -182,7 +187,7 @@ func (r *run) prepare(ctx context.Context, selection *addonlist.Selection) (rele
 // leaving returns the installed add-ons that are switched off, or pruned.
 func (r *run) leaving(ctx context.Context, selection *addonlist.Selection) (leaving []*Inventory, err error) {
 	for _, name := range selection.Off {
-		inv, err := r.load(ctx, name)
+		inv, err := r.loadInventory(ctx, name)
 		if err != nil {
 			return nil, err
 		}
@@ -223,14 +228,14 @@ func (r *run) leaving(ctx context.Context, selection *addonlist.Selection) (leav
 	return leaving, nil
 }
 
-func (r *run) awaitHealth(ctx context.Context, releases []*release) {
+func (r *run) waitForHealth(ctx context.Context, releases []*release) {
 	var names []string
 	for _, rel := range releases {
 		if rel.result.Err == nil {
 			names = append(names, rel.addon.Name)
 		}
 	}
-	found, err := r.await(ctx, names, r.Timeout, r.Progress)
+	found, err := r.waitHealthy(ctx, names, r.Timeout, r.Progress)
 	for _, name := range names {
 		result, health := r.result(name), found[name]
 		if health.Type != "" {

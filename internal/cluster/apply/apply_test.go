@@ -11,32 +11,38 @@ import (
 
 	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/internal/base/testenv"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
 )
 
 func testConflicts(f *fixture) {
 	a, b := f.addon("$-a", "1.0.0", namespace, crd), f.addon("$-b", "1.0.0", crd, configMap("b"))
 	_, err := f.try(Options{}, a, b)
-	if f.says(err, "both $-a and $-b have CustomResourceDefinition"); f.has(namespace) {
+	f.says(err, "both $-a and $-b have CustomResourceDefinition")
+	if f.has(namespace) {
 		f.Fatal("something was written")
 	}
 	f.apply(Options{}, a)
 	_, err = f.try(Options{Adopt: true}, b)
-	if f.says(err, "belongs to the add-on $-a"); !errors.Is(err, ErrConflict) || f.has(configMap("b")) {
+	f.says(err, "belongs to the add-on $-a")
+	if !errors.Is(err, ErrConflict) || f.has(configMap("b")) {
 		f.Fatal("something was written")
 	}
-	f.wantHealth("$-b", ReasonNotInstalled, "")
+	f.wantHealth("$-b", health.ReasonNotInstalled, "")
 
 	f.remove(Options{}, "$-a")
 	_, err = f.try(Options{}, b)
 	f.says(err, "left by $-a", "--adopt")
 	f.apply(Options{Adopt: true}, b)
-	if f.remove(Options{Allow: Allow{CRDs: true}}, "$-a"); !f.has(crd) {
+	f.remove(Options{Allow: Allow{CRDs: true}}, "$-a")
+	if !f.has(crd) {
 		f.Error("the former owner deleted the CRD")
 	}
 
-	_, err = f.try(Options{}, f.addon("$-c", "1.0.0", configMap("c"), `{apiVersion: cert.example.org/v1, kind: Issuer, metadata: {name: ca}}`))
-	if f.says(err, "does not serve cert.example.org/v1 Issuer"); f.has(configMap("c")) {
+	_, err = f.try(Options{},
+		f.addon("$-c", "1.0.0", configMap("c"), `{apiVersion: cert.example.org/v1, kind: Issuer, metadata: {name: ca}}`))
+	f.says(err, "does not serve cert.example.org/v1 Issuer")
+	if f.has(configMap("c")) {
 		f.Error("something was written")
 	}
 }
@@ -46,8 +52,10 @@ func testAdoption(f *fixture) {
 	secret := `{apiVersion: v1, kind: Secret, metadata: {name: login, namespace: $}`
 	f.create("helm", namespace, deployment("a", env), secret+`, stringData: {password: theirs}}`, job("v1"))
 	web := deployment("a", env)
-	f.patch(web, "helm", `{"metadata": {"annotations": {"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "adopt"}}}`)
-	f.patch(web, "kubectl-rollout", `{"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "then"}}}}}`)
+	f.patch(web, "helm",
+		`{"metadata": {"annotations": {"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "adopt"}}}`)
+	f.patch(web, "kubectl-rollout",
+		`{"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "then"}}}}}`)
 	template, jobUID := fmt.Sprint(f.field(web, "spec", "template")), f.live(job("v1")).GetUID()
 
 	v1 := f.addon("$", "1.0.0", namespace, web, secret+"}", job("v1"))
@@ -65,7 +73,8 @@ func testAdoption(f *fixture) {
 		}
 		return changed
 	}
-	if got, want := strings.Join(diffOf(v2), "|"), "- annotations:|+ labels:|+ bundlectl.dev/addon: adopt|- - name: B|- value: b"; got != want {
+	if got, want := strings.Join(diffOf(v2),
+		"|"), "- annotations:|+ labels:|+ bundlectl.dev/addon: adopt|- - name: B|- value: b"; got != want {
 		f.Errorf("the dry run shows %q, want %q", got, want)
 	}
 
@@ -79,10 +88,12 @@ func testAdoption(f *fixture) {
 		f.Errorf("adoption reran the Job, or changed the pods from\n%s to\n%s", template, got)
 	}
 	f.apply(Options{}, v2)
-	if got := fmt.Sprint(f.field(web, "spec", "template")); strings.Contains(got, "name:B") || f.field(secret+"}", "data", "password") == nil {
+	if got := fmt.Sprint(f.field(web, "spec", "template")); strings.Contains(got, "name:B") ||
+		f.field(secret+"}", "data", "password") == nil {
 		f.Errorf("the upgrade lost the Secret's key, or left Helm's field in %s", got)
 	}
-	if f.remove(Options{Allow: Allow{Namespaces: true}}, "$"); !f.has(namespace) {
+	f.remove(Options{Allow: Allow{Namespaces: true}}, "$")
+	if !f.has(namespace) {
 		f.Error("a Namespace that was there before the add-on was deleted")
 	}
 }
@@ -93,19 +104,24 @@ func testImmutableFields(f *fixture) {
 	account := `{apiVersion: v1, kind: ServiceAccount, metadata: {name: web, namespace: $}}`
 	v2 := f.addon("$", "2.0.0", namespace, account, deployment("b", ""))
 	_, err := f.try(Options{}, v2)
-	if f.says(err, "immutable", "--recreate"); f.has(account) {
+	f.says(err, "immutable", "--recreate")
+	if f.has(account) {
 		f.Error("the upgrade began")
 	}
-	_, err = f.try(Options{Recreate: true}, f.addon("$", "2.0.0", namespace, deployment("b", "imagePullPolicy: Sometimes")))
-	if f.says(err, "Sometimes"); f.live(deployment("a", "")).GetUID() != uid {
+	_, err = f.try(Options{Recreate: true},
+		f.addon("$", "2.0.0", namespace, deployment("b", "imagePullPolicy: Sometimes")))
+	f.says(err, "Sometimes")
+	if f.live(deployment("a", "")).GetUID() != uid {
 		f.Fatal("a working object was deleted for one that is invalid")
 	}
 	f.did(f.apply(Options{Recreate: true, DryRun: true}, v2), "created ServiceAccount web", "recreated Deployment web")
 	f.did(f.apply(Options{Recreate: true}, v2), "created ServiceAccount web", "recreated Deployment web")
 
 	f.apply(Options{}, f.addon("$-disk", "1.0.0", claim))
-	_, err = f.try(Options{Recreate: true}, f.addon("$-disk", "2.0.0", strings.Replace(claim, "ReadWriteOnce", "ReadWriteMany", 1)))
-	if f.says(err, "immutable"); !f.has(claim) {
+	_, err = f.try(Options{Recreate: true},
+		f.addon("$-disk", "2.0.0", strings.Replace(claim, "ReadWriteOnce", "ReadWriteMany", 1)))
+	f.says(err, "immutable")
+	if !f.has(claim) {
 		f.Error("a volume claim was recreated")
 	}
 }
@@ -115,20 +131,24 @@ func testStrategies(f *fixture) {
 	db := strings.Replace(web, "Deployment", "StatefulSet", 1)
 	with := func(workload, field string) string { return strings.Replace(workload, "replicas: 1", field, 1) }
 	rolling := f.addon("$", "1.0.0", namespace, web, db)
-	other := f.addon("$", "2.0.0", namespace, with(web, "strategy: {type: Recreate}"), with(db, "updateStrategy: {type: OnDelete}"))
+	other := f.addon("$", "2.0.0", namespace, with(web, "strategy: {type: Recreate}"),
+		with(db, "updateStrategy: {type: OnDelete}"))
 	strategies := func() string {
 		return fmt.Sprint(f.field(web, "spec", "strategy", "type"), " ", f.field(db, "spec", "updateStrategy", "type"))
 	}
 	f.apply(Options{}, rolling)
 	preview := f.apply(Options{DryRun: true}, other)
-	if changes := preview.Addons[0].Changes[0].Diff; !strings.Contains(changes, "-    rollingUpdate:") || strategies() != "RollingUpdate RollingUpdate" {
+	if changes := preview.Addons[0].Changes[0].Diff; !strings.Contains(changes, "-    rollingUpdate:") ||
+		strategies() != "RollingUpdate RollingUpdate" {
 		f.Errorf("a dry run showed %s, and left %s", changes, strategies())
 	}
-	if f.did(f.apply(Options{}, other), "configured Deployment web", "configured StatefulSet web"); strategies() != "Recreate OnDelete" {
+	f.did(f.apply(Options{}, other), "configured Deployment web", "configured StatefulSet web")
+	if strategies() != "Recreate OnDelete" {
 		f.Errorf("got %s", strategies())
 	}
 	f.did(f.apply(Options{}, other))
-	if f.apply(Options{}, rolling); strategies() != "RollingUpdate RollingUpdate" {
+	f.apply(Options{}, rolling)
+	if strategies() != "RollingUpdate RollingUpdate" {
 		f.Errorf("going back left %s", strategies())
 	}
 }
@@ -148,7 +168,11 @@ func testLateDiscovery(f *fixture) {
 		return next.RoundTrip(r)
 	})
 	v2 := "versions: [{name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object}}},"
-	late.apply(Options{}, f.addon("$", "2.0.0", namespace, strings.Replace(crd, "versions: [", v2, 1), strings.Replace(widget, "/v1", "/v2", 1)))
+	late.apply(
+		Options{},
+		f.addon("$", "2.0.0", namespace, strings.Replace(crd, "versions: [", v2, 1),
+			strings.Replace(widget, "/v1", "/v2", 1)),
+	)
 }
 
 func testRefusedUpgrade(f *fixture) {
@@ -160,10 +184,11 @@ func testRefusedUpgrade(f *fixture) {
 		"not declared":   {crd, deployment("a", "arguments: [a]")},
 	} {
 		_, err := f.try(Options{}, f.addon("$", "2.0.0", append(documents, namespace, account)...))
-		if f.says(err, phrase); f.has(account) {
+		f.says(err, phrase)
+		if f.has(account) {
 			f.Error("the upgrade began")
 		}
-		f.wantHealth("$", ReasonHealthy, "")
+		f.wantHealth("$", health.ReasonHealthy, "")
 	}
 }
 
@@ -171,7 +196,7 @@ func testJobs(f *fixture) {
 	v1, patched := f.addon("$", "1.0.0", namespace, job("v1")), f.addon("$", "1.0.0", namespace, job("mirrored"))
 	f.apply(Options{}, v1)
 	f.setStatus(job(""), fmt.Sprintf(`{"startTime": %q, "active": 1}`, time.Now().Format(time.RFC3339)))
-	f.wantHealth("$", ReasonProgressing, `Job "$/migrate": not complete`)
+	f.wantHealth("$", health.ReasonProgressing, `Job "$/migrate": not complete`)
 	f.did(f.apply(Options{}, v1))
 	f.did(f.apply(Options{}, patched), "recreated Job migrate")
 	f.complete(job(""))
@@ -180,7 +205,7 @@ func testJobs(f *fixture) {
 	f.must(f.deleteObject(f.Context(), f.live(job("")))) // as the TTL controller does
 	f.did(f.apply(Options{DryRun: true}, v1))
 	f.did(f.apply(Options{}, v1))
-	f.wantHealth("$", ReasonHealthy, "")
+	f.wantHealth("$", health.ReasonHealthy, "")
 
 	f.did(f.apply(Options{RerunJobs: true}, v1), "created Job migrate")
 	f.complete(job(""))
@@ -189,7 +214,12 @@ func testJobs(f *fixture) {
 
 func testDryRun(f *fixture) {
 	binding := `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: $}, roleRef: {kind: ClusterRole, name: view}}`
-	base, top := f.addon("$", "1.0.0", namespace, crd, deployment("a", "args: [old]"), configMap("old")), f.addon("$-top", "1.0.0", widget, binding)
+	base, top := f.addon("$", "1.0.0", namespace, crd, deployment("a", "args: [old]"), configMap("old")), f.addon(
+		"$-top",
+		"1.0.0",
+		widget,
+		binding,
+	)
 	top.Requires = []bundle.Requirement{{Name: base.Name}}
 	f.withSecret(base)
 	readOnly := f.intercept(func(r *http.Request, write bool, next http.RoundTripper) (*http.Response, error) {
@@ -198,26 +228,38 @@ func testDryRun(f *fixture) {
 		}
 		return next.RoundTrip(r)
 	})
-	f.did(readOnly.apply(Options{DryRun: true}, base, top), "created Namespace $", "created CustomResourceDefinition widgets.$.example.org",
-		"created Deployment web", "created ConfigMap old", "created Secret key", "created Widget one", "created RoleBinding web")
+	f.did(readOnly.apply(Options{DryRun: true}, base, top), "created Namespace $",
+		"created CustomResourceDefinition widgets.$.example.org", "created Deployment web", "created ConfigMap old",
+		"created Secret key", "created Widget one", "created RoleBinding web")
 	f.apply(Options{}, base)
 	f.did(readOnly.apply(Options{DryRun: true}, base))
 
-	report := readOnly.apply(Options{DryRun: true, Allow: Allow{CRDs: true}}, f.addon("$", "2.0.0", namespace, deployment("a", "args: [new]")))
-	f.did(report, "configured Deployment web", "deleted ConfigMap old", "deleted Secret key", "deleted CustomResourceDefinition widgets.$.example.org")
-	if diff := strings.Join(strings.Fields(report.Addons[0].Changes[0].Diff), " "); !strings.Contains(diff, "- - old + - new") {
+	report := readOnly.apply(Options{DryRun: true, Allow: Allow{CRDs: true}},
+		f.addon("$", "2.0.0", namespace, deployment("a", "args: [new]")))
+	f.did(report, "configured Deployment web", "deleted ConfigMap old", "deleted Secret key",
+		"deleted CustomResourceDefinition widgets.$.example.org")
+	if diff := strings.Join(strings.Fields(report.Addons[0].Changes[0].Diff), " "); !strings.Contains(
+		diff,
+		"- - old + - new",
+	) {
 		f.Errorf("got the diff %s", diff)
 	}
-	_, err := readOnly.try(Options{DryRun: true}, f.addon("$", "2.0.0", namespace, deployment("a", "imagePullPolicy: Sometimes")))
+	_, err := readOnly.try(Options{DryRun: true},
+		f.addon("$", "2.0.0", namespace, deployment("a", "imagePullPolicy: Sometimes")))
 	f.says(err, "Sometimes")
 	readOnly.remove(Options{DryRun: true}, "$")
 }
 
 func testDependencies(f *fixture) {
-	base, set, top := f.addon("$", "1.0.0", namespace, deployment("a", "")), f.addon("$-set", "1.0.0"), f.addon("$-top", "1.0.0", configMap("top"))
+	base, set, top := f.addon("$", "1.0.0", namespace, deployment("a", "")), f.addon(
+		"$-set",
+		"1.0.0",
+	), f.addon("$-top", "1.0.0", configMap("top"))
 	set.Requires, top.Requires = []bundle.Requirement{{Name: base.Name}}, []bundle.Requirement{{Name: set.Name}}
-	_, err := f.try(Options{Timeout: 100 * time.Millisecond}, base, set, top, f.addon("$-free", "1.0.0", configMap("free")))
-	if f.says(err, `$-set is not healthy: $: Deployment "$/web"`); !errors.Is(err, ErrDependency) || f.has(configMap("top")) || !f.has(configMap("free")) {
+	_, err := f.try(Options{Timeout: 100 * time.Millisecond}, base, set, top,
+		f.addon("$-free", "1.0.0", configMap("free")))
+	f.says(err, `$-set is not healthy: $: Deployment "$/web"`)
+	if !errors.Is(err, ErrDependency) || f.has(configMap("top")) || !f.has(configMap("free")) {
 		f.Fatal("only the add-on that requires the unhealthy one should wait")
 	}
 	report := f.apply(Options{Wait: true, Progress: func(string) { f.makeReady(deployment("a", "")) }}, base, set, top)
@@ -244,7 +286,7 @@ func testHealth(f *fixture) {
 	_, err := f.try(Options{Wait: true, Timeout: 100 * time.Millisecond}, addon)
 	f.says(err, `not healthy: Deployment "$/web"`)
 	f.makeReady(web)
-	f.wantHealth("$", ReasonHealthy, "")
+	f.wantHealth("$", health.ReasonHealthy, "")
 	var refused atomic.Int32
 	_, err = f.intercept(func(r *http.Request, _ bool, next http.RoundTripper) (*http.Response, error) {
 		if strings.Contains(r.URL.Path, inventoryPrefix) && refused.Add(1) < 3 {
@@ -254,19 +296,23 @@ func testHealth(f *fixture) {
 	}).Status(f.Context(), []string{f.name}, time.Minute, nil)
 	f.must(err) // a wait outlasts a server that is away
 	f.must(f.deleteObject(f.Context(), f.live(configMap("a"))))
-	f.wantHealth("$", ReasonMissing, `ConfigMap "$/a" is missing`)
+	f.wantHealth("$", health.ReasonMissing, `ConfigMap "$/a" is missing`)
 
 	f.setStatus(web, `{"conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]}`)
 	status, err := f.Status(f.Context(), []string{f.name}, time.Hour, nil) // a failure ends the wait
-	if f.must(err); status.Addons[0].Conditions[0].Reason != ReasonFailed || status.Addons[0].Held != addon.Held {
+	f.must(err)
+	if status.Addons[0].Conditions[0].Reason != health.ReasonFailed || status.Addons[0].Held != addon.Held {
 		f.Errorf("got %+v", status.Addons[0])
 	}
 	status, err = f.Status(f.Context(), []string{"absent", f.name, "absent-too"}, time.Hour, nil) // for the others too
-	if f.must(err); status.Addons[1].Conditions[0].Reason != ReasonFailed || status.Addons[2].Conditions[0].Reason != ReasonNotInstalled {
+	f.must(err)
+	if status.Addons[1].Conditions[0].Reason != health.ReasonFailed ||
+		status.Addons[2].Conditions[0].Reason != health.ReasonNotInstalled {
 		f.Errorf("got %+v", status.Addons)
 	}
 	// A held add-on whose bundle is gone has no objects to apply, and must lose none.
-	if f.did(f.apply(Options{}, &addonlist.Addon{Record: addon.Record})); !f.has(web) {
+	f.did(f.apply(Options{}, &addonlist.Addon{Record: addon.Record}))
+	if !f.has(web) {
 		f.Error("it was pruned")
 	}
 }
@@ -275,15 +321,16 @@ func testBrokenDiscovery(f *fixture) {
 	api := `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$.example.org}, spec: {group: $.example.org, version: v1,
 		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: absent, namespace: $}}}`
 	f.apply(Options{}, f.addon("$", "1.0.0", namespace, api))
-	testenv.Eventually(f, "the server to give up on the backend", func() bool { return f.field(api, "status", "conditions") != nil })
+	testenv.Eventually(f, "the server to give up on the backend",
+		func() bool { return f.field(api, "status", "conditions") != nil })
 
 	fresh, err := New(f.config)
 	f.must(err)
 	f.Cluster = fresh
 	_, err = f.try(Options{}, f.addon("$-user", "1.0.0", widget), f.addon("$-other", "1.0.0", configMap("a")))
 	f.says(err, "$-user: ")
-	f.wantHealth("$-other", ReasonHealthy, "")
-	f.wantHealth("$", ReasonProgressing, `APIService "v1.$.example.org"`)
+	f.wantHealth("$-other", health.ReasonHealthy, "")
+	f.wantHealth("$", health.ReasonProgressing, `APIService "v1.$.example.org"`)
 
 	// Its own resource can be neither made nor read, which must not keep it from going.
 	_, err = f.try(Options{Timeout: 100 * time.Millisecond}, f.addon("$", "2.0.0", namespace, api, widget))
@@ -292,7 +339,8 @@ func testBrokenDiscovery(f *fixture) {
 }
 
 func testAutoscaledReplicas(f *fixture) {
-	addon := f.addon("$", "1.0.0", namespace, deployment("a", ""), `{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: $},
+	addon := f.addon("$", "1.0.0", namespace, deployment("a", ""),
+		`{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: web, namespace: $},
 		spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}}}`)
 	f.apply(Options{}, addon)
 	f.patch(deployment("a", ""), "kube-controller-manager", `{"spec": {"replicas": 7}}`)
@@ -318,9 +366,11 @@ func testOwner(f *fixture) {
 	f.says(err, "the operator manages it")
 	_, err = f.Delete(f.Context(), []string{f.name}, Options{})
 	f.says(err, "the operator manages $")
-	if f.apply(Options{Adopt: true}, addon); len(owned()) > 0 {
+	f.apply(Options{Adopt: true}, addon)
+	if len(owned()) > 0 {
 		f.Errorf("%s would still go with the Addon", owned())
 	}
 	f.did(f.remove(Options{}, "$"), "deleted ConfigMap a", "deleted Job migrate",
-		"kept CustomResourceDefinition widgets.$.example.org", "kept Namespace $", "kept PersistentVolumeClaim disk", "kept Secret key")
+		"kept CustomResourceDefinition widgets.$.example.org", "kept Namespace $", "kept PersistentVolumeClaim disk",
+		"kept Secret key")
 }

@@ -36,16 +36,16 @@ const (
 	managedLabel = "bundlectl.dev/managed"
 
 	fieldManager = "bundlectl"
-	// inFlight bounds the requests that are made at once.
-	inFlight = 8
+	// concurrency bounds the requests that are made at once.
+	concurrency = 8
 )
 
 // Cluster is a connection to one cluster. It is safe for concurrent use.
 type Cluster struct {
 	config *rest.Config
 	client client.Client
-	// settled holds, by add-on, the [settled] of its last apply.
-	settled sync.Map
+	// appliedCache holds, by add-on, the [appliedCache] of its last apply.
+	appliedCache sync.Map
 }
 
 // Connect returns the cluster that a kubeconfig names, for a command that keeps
@@ -129,7 +129,9 @@ func (c *Cluster) get(ctx context.Context, ref Ref) (*unstructured.Unstructured,
 	return u, err
 }
 
-func (c *Cluster) getAs(ctx context.Context, ref Ref, kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
+func (c *Cluster) getAs(
+	ctx context.Context, ref Ref, kind schema.GroupVersionKind,
+) (*unstructured.Unstructured, error) {
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(kind)
 	err := c.client.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, u)
@@ -148,7 +150,8 @@ func (c *Cluster) getAs(ctx context.Context, ref Ref, kind schema.GroupVersionKi
 // isUnservedPath tells "no such API", which a stale mapping leads to, from "no such object".
 func isUnservedPath(err error) bool {
 	var status *apierrors.StatusError
-	return apierrors.IsUnexpectedServerError(err) || errors.As(err, &status) && (status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "")
+	return apierrors.IsUnexpectedServerError(err) ||
+		errors.As(err, &status) && (status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "")
 }
 
 // poll calls check until it has nothing left to wait for, or the time is up. It

@@ -23,7 +23,7 @@ func (c *Cluster) Delete(ctx context.Context, names []string, opts Options) (*Re
 			continue
 		}
 		r.members[name] = true
-		inv, err := c.load(ctx, name)
+		inv, err := c.loadInventory(ctx, name)
 		if err != nil {
 			return r.report, err
 		}
@@ -40,7 +40,7 @@ func (c *Cluster) Delete(ctx context.Context, names []string, opts Options) (*Re
 }
 
 func (r *run) remove(ctx context.Context, leaving []*Inventory) error {
-	if err := r.mayRemove(ctx, leaving); err != nil {
+	if err := r.checkRemovable(ctx, leaving); err != nil {
 		return err
 	}
 	var stuck, removed []*Inventory
@@ -68,7 +68,8 @@ func (r *run) remove(ctx context.Context, leaving []*Inventory) error {
 			break
 		}
 		result := &Result{Name: inv.Name, Previous: inv.Version}
-		if result.fail(r.removeOne(ctx, inv, result)); result.Changed() || result.Err != nil {
+		result.fail(r.removeOne(ctx, inv, result))
+		if result.Changed() || result.Err != nil {
 			r.report.Addons = append(r.report.Addons, result)
 			r.Done(result)
 		}
@@ -96,7 +97,7 @@ func requires(needs []bundle.Requirement, name string) bool {
 	return slices.ContainsFunc(needs, func(need bundle.Requirement) bool { return need.Name == name })
 }
 
-func (r *run) mayRemove(ctx context.Context, leaving []*Inventory) error {
+func (r *run) checkRemovable(ctx context.Context, leaving []*Inventory) error {
 	if r.Force || len(leaving) == 0 {
 		return nil
 	}
@@ -106,7 +107,8 @@ func (r *run) mayRemove(ctx context.Context, leaving []*Inventory) error {
 	}
 	for _, inv := range leaving {
 		if inv.Owner != nil && r.Owner == nil {
-			return fmt.Errorf("%w: the operator manages %s, and would install it again: delete the Addon %q", ErrConflict, inv.Name, inv.Owner.Name)
+			return fmt.Errorf("%w: the operator manages %s, and would install it again: delete the Addon %q",
+				ErrConflict, inv.Name, inv.Owner.Name)
 		}
 		for _, other := range records {
 			if inv.exists() && !r.members[other.Name] && requires(other.Requires, inv.Name) {
@@ -118,16 +120,16 @@ func (r *run) mayRemove(ctx context.Context, leaving []*Inventory) error {
 }
 
 func (r *run) removeOne(ctx context.Context, inv *Inventory, result *Result) error {
-	r.settled.Delete(inv.Name)
-	err := (&sweep{run: r, inv: inv, result: result}).discard(ctx, func(Entry) bool { return true })
+	r.appliedCache.Delete(inv.Name)
+	err := (&pruner{run: r, inv: inv, result: result}).prune(ctx, func(Entry) bool { return true })
 	switch {
 	case r.DryRun:
 		return err
 	case err != nil:
 		return err // the inventory still lists all, so status shows what is missing
 	case len(inv.Objects) == 0:
-		return r.forget(ctx, inv)
+		return r.deleteInventory(ctx, inv)
 	}
 	inv.Removed, inv.Applying = true, ""
-	return r.save(ctx, inv, nil)
+	return r.saveInventory(ctx, inv, nil)
 }

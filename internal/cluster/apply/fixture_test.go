@@ -15,6 +15,7 @@ import (
 	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -86,7 +87,8 @@ func deployment(app, container string) string {
 }
 
 func job(image string) string {
-	return fmt.Sprintf(`{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, namespace: $}, spec: {ttlSecondsAfterFinished: 0,
+	return fmt.Sprintf(
+		`{apiVersion: batch/v1, kind: Job, metadata: {name: migrate, namespace: $}, spec: {ttlSecondsAfterFinished: 0,
 		template: {spec: {restartPolicy: Never, containers: [{name: run, image: registry.invalid/%s}]}}}}`, image)
 }
 
@@ -112,6 +114,7 @@ func (f *fixture) addon(name, version string, documents ...string) *addonlist.Ad
 }
 
 func (f *fixture) try(opts Options, addons ...*addonlist.Addon) (*Report, error) {
+	opts.OptionName = func(option string) string { return "--" + option }
 	return f.Apply(f.Context(), &addonlist.Selection{Addons: addons}, opts)
 }
 
@@ -195,20 +198,31 @@ func (f *fixture) create(manager string, documents ...string) {
 
 func (f *fixture) patch(document, manager, patch string) {
 	f.Helper()
-	f.must(f.client.Patch(f.Context(), f.live(document), client.RawPatch(types.MergePatchType, []byte(patch)), client.FieldOwner(manager)))
+	f.must(
+		f.client.Patch(f.Context(), f.live(document), client.RawPatch(types.MergePatchType, []byte(patch)),
+			client.FieldOwner(manager)),
+	)
 }
 
 // setStatus stands in for the controllers and kubelets that do not run here.
 func (f *fixture) setStatus(document, status string) {
 	f.Helper()
-	f.must(f.client.Status().Patch(f.Context(), f.live(document), client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+	f.must(
+		f.client.Status().Patch(f.Context(), f.live(document),
+			client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))),
+	)
 }
 
 func (f *fixture) makeReady(document string) {
 	f.Helper()
-	f.setStatus(document, fmt.Sprintf(`{"observedGeneration": %d, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
+	f.setStatus(
+		document,
+		fmt.Sprintf(
+			`{"observedGeneration": %d, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
 		"conditions": [{"type": "Available", "status": "True"}, {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"}]}`,
-		f.live(document).GetGeneration()))
+			f.live(document).GetGeneration(),
+		),
+	)
 }
 
 func (f *fixture) complete(job string) {
@@ -222,7 +236,8 @@ func (f *fixture) wantHealth(name, reason, phrase string) {
 	status, err := f.Status(f.Context(), []string{f.expand(name)}, 0, nil)
 	f.must(err)
 	got := status.Addons[0].Conditions[0]
-	if got.Reason != reason || !strings.Contains(got.Message, f.expand(phrase)) || status.Healthy != (reason == ReasonHealthy) {
+	if got.Reason != reason || !strings.Contains(got.Message, f.expand(phrase)) ||
+		status.Healthy != (reason == health.ReasonHealthy) {
 		f.Fatalf("got %+v, want %s with %q", got, reason, f.expand(phrase))
 	}
 }

@@ -36,7 +36,7 @@ const (
 	maxInventory = 64 << 20
 )
 
-var errRaced = errors.New("another run changed this add-on at the same time: run this again when it has ended")
+var errConcurrentApply = errors.New("another run changed this add-on at the same time: retry when it has ended")
 
 // InventoryName is the name of the ConfigMap that holds an add-on's [Inventory].
 func InventoryName(addon string) string { return inventoryPrefix + addon }
@@ -85,12 +85,17 @@ func (inv *Inventory) entry(id manifest.ID) *Entry {
 	return nil
 }
 
+// Current returns the entries that the add-on has not dropped.
+func (inv *Inventory) Current() []Entry {
+	return slices.DeleteFunc(slices.Clone(inv.Objects), func(e Entry) bool { return e.Dropped })
+}
+
 // exists reports whether the add-on is installed, if only in part.
 func (inv *Inventory) exists() bool { return inv.resourceVersion != "" && !inv.Removed }
 
 // Inventory returns an add-on's inventory, or nil if it is not installed.
 func (c *Cluster) Inventory(ctx context.Context, name string) (*Inventory, error) {
-	inv, err := c.load(ctx, name)
+	inv, err := c.loadInventory(ctx, name)
 	if err != nil || !inv.exists() {
 		return nil, err
 	}
@@ -100,14 +105,15 @@ func (c *Cluster) Inventory(ctx context.Context, name string) (*Inventory, error
 // Inventories returns those of all installed add-ons, by name. One whose first
 // apply did not finish has no Version.
 func (c *Cluster) Inventories(ctx context.Context) ([]*Inventory, error) {
-	all, err := c.loadAll(ctx)
+	all, err := c.loadInventories(ctx)
 	return slices.DeleteFunc(all, func(inv *Inventory) bool { return inv.Removed }), err
 }
 
-// loadAll returns every stored inventory, those of deleted add-ons too.
-func (c *Cluster) loadAll(ctx context.Context) ([]*Inventory, error) {
+// loadInventories returns every stored inventory, those of deleted add-ons too.
+func (c *Cluster) loadInventories(ctx context.Context) ([]*Inventory, error) {
 	var list corev1.ConfigMapList
-	if err := c.client.List(ctx, &list, client.InNamespace(InventoryNamespace), client.HasLabels{inventoryLabel}); err != nil {
+	err := c.client.List(ctx, &list, client.InNamespace(InventoryNamespace), client.HasLabels{inventoryLabel})
+	if err != nil {
 		return nil, fmt.Errorf("list the installed add-ons: %w", err)
 	}
 	var all []*Inventory
@@ -148,8 +154,8 @@ func (c *Cluster) Records(ctx context.Context) ([]addonlist.Record, error) {
 	return records, err
 }
 
-// load returns the stored inventory, or an empty one.
-func (c *Cluster) load(ctx context.Context, name string) (*Inventory, error) {
+// loadInventory returns the stored inventory, or an empty one.
+func (c *Cluster) loadInventory(ctx context.Context, name string) (*Inventory, error) {
 	var cm corev1.ConfigMap
 	err := c.client.Get(ctx, client.ObjectKey{Namespace: InventoryNamespace, Name: InventoryName(name)}, &cm)
 	if apierrors.IsNotFound(err) {
@@ -168,7 +174,8 @@ func decodeInventory(cm *corev1.ConfigMap) (*Inventory, error) {
 	var err error
 	if packed, ok := cm.BinaryData[inventoryKey+".gz"]; ok {
 		var r io.Reader
-		if r, err = gzip.NewReader(bytes.NewReader(packed)); err == nil {
+		r, err = gzip.NewReader(bytes.NewReader(packed))
+		if err == nil {
 			inv.stored, err = io.ReadAll(io.LimitReader(r, maxInventory))
 		}
 	}
@@ -178,17 +185,19 @@ func decodeInventory(cm *corev1.ConfigMap) (*Inventory, error) {
 	if errors.Is(err, document.ErrNewer) {
 		return nil, fmt.Errorf("ConfigMap %s/%s: %w", cm.Namespace, cm.Name, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("ConfigMap %s/%s is damaged (%w): delete it and apply the add-on again", cm.Namespace, cm.Name, err)
+		return nil, fmt.Errorf("ConfigMap %s/%s is damaged (%w): delete it and apply the add-on again",
+			cm.Namespace, cm.Name, err)
 	}
 	inv.Name = strings.TrimPrefix(cm.Name, inventoryPrefix)
 	return inv, nil
 }
 
-// save writes the inventory, under this owner, unless it is as it was read.
-// It fails with errRaced if somebody else has written it since.
-func (c *Cluster) save(ctx context.Context, inv *Inventory, owner *metav1.OwnerReference) error {
+// saveInventory writes the inventory, under this owner, unless it is as it was read.
+// It fails with errConcurrentApply if somebody else has written it since.
+func (c *Cluster) saveInventory(ctx context.Context, inv *Inventory, owner *metav1.OwnerReference) error {
 	slices.SortFunc(inv.Objects, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
+			cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
 	})
 	if inv.Objects == nil {
 		inv.Objects = []Entry{}
@@ -212,7 +221,7 @@ func (c *Cluster) save(ctx context.Context, inv *Inventory, owner *metav1.OwnerR
 	}
 	u := &unstructured.Unstructured{Object: content}
 	if err := c.put(ctx, u, inv.resourceVersion, fieldManager); apierrors.IsConflict(err) {
-		return errRaced
+		return errConcurrentApply
 	} else if err != nil {
 		return fmt.Errorf("write the inventory: %w", err)
 	}
@@ -222,8 +231,12 @@ func (c *Cluster) save(ctx context.Context, inv *Inventory, owner *metav1.OwnerR
 
 func inventoryMap(name string, data []byte) *corev1.ConfigMap {
 	cm := &corev1.ConfigMap{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: InventoryNamespace, Name: InventoryName(name), Labels: map[string]string{inventoryLabel: name}},
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: InventoryNamespace,
+			Name:      InventoryName(name),
+			Labels:    map[string]string{inventoryLabel: name},
+		},
 	}
 	if len(data) < compressFrom {
 		cm.Data = map[string]string{inventoryKey: string(data)}
@@ -242,13 +255,14 @@ func inventoryMap(name string, data []byte) *corev1.ConfigMap {
 // an apply to one name and a create to none.
 func (c *Cluster) put(ctx context.Context, u *unstructured.Unstructured, resourceVersion, manager string) error {
 	u.SetResourceVersion(cmp.Or(resourceVersion, "1")) // no object has this one, and creating ignores it
-	return c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(manager), client.ForceOwnership)
+	return c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(manager),
+		client.ForceOwnership)
 }
 
-func (c *Cluster) forget(ctx context.Context, inv *Inventory) error {
+func (c *Cluster) deleteInventory(ctx context.Context, inv *Inventory) error {
 	err := c.client.Delete(ctx, inventoryMap(inv.Name, nil), client.Preconditions{ResourceVersion: &inv.resourceVersion})
 	if apierrors.IsConflict(err) {
-		return errRaced
+		return errConcurrentApply
 	}
 	return client.IgnoreNotFound(err)
 }

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"bundlectl.dev/internal/cluster/health"
 )
 
 const (
@@ -17,28 +19,28 @@ const (
 	specAnnotation = "bundlectl.dev/spec"
 )
 
-// runID tells bundles apart even where a direct reference keeps its version.
-func (rel *release) runID() string {
+// bundleID tells bundles apart even where a direct reference keeps its version.
+func (rel *release) bundleID() string {
 	return fmt.Sprintf("%s %.19s", rel.addon.Version, rel.addon.YAMLDigest)
 }
 
-// due reports whether a Job must be made, in place of any that is there. It
+// mustRun reports whether a Job must be made, in place of any that is there. It
 // runs once for each bundle, however soon it is cleaned up.
-func (rel *release) due(job *object) bool {
+func (rel *release) mustRun(job *object) bool {
 	switch {
 	case rel.RerunJobs:
 		return true
 	case job.live == nil:
 		entry := rel.inv.entry(job.ID())
-		return entry == nil || entry.Ran != rel.runID()
+		return entry == nil || entry.Ran != rel.bundleID()
 	case job.adopt:
 		return false // it has run for what is being adopted
-	case job.live.GetAnnotations()[runAnnotation] != rel.runID():
+	case job.live.GetAnnotations()[runAnnotation] != rel.bundleID():
 		return true
 	}
 	// One that has not succeeded, perhaps for want of an image, takes a new patch.
 	made := job.live.GetAnnotations()[specAnnotation]
-	return made != "" && made != hash(job.want.Object["spec"]) && objectHealth(job.live).reason != ""
+	return made != "" && made != hash(job.want.Object["spec"]) && health.Of(job.live).Reason != ""
 }
 
 func (rel *release) runJobs(ctx context.Context) error {
@@ -46,15 +48,15 @@ func (rel *release) runJobs(ctx context.Context) error {
 		if !job.isJob() {
 			continue
 		}
-		setMeta(job.want, "annotations", runAnnotation, rel.runID())
+		setMeta(job.want, "annotations", runAnnotation, rel.bundleID())
 		var err error
 		switch {
-		case rel.due(job):
+		case rel.mustRun(job):
 			setMeta(job.want, "annotations", specAnnotation, hash(job.want.Object["spec"]))
 			job.recreate = job.live != nil
-			err = rel.applyAll(ctx, []*object{job}, settled{})
+			err = rel.applyAll(ctx, []*object{job}, appliedCache{})
 		case job.live != nil:
-			err = rel.touchUp(ctx, job, nil)
+			err = rel.patchMetadata(ctx, job, nil)
 		default:
 			rel.result.Unchanged++
 		}
@@ -62,17 +64,17 @@ func (rel *release) runJobs(ctx context.Context) error {
 			return err
 		}
 		// Recorded at once: a Job may be gone seconds later.
-		rel.inv.entry(job.ID()).Ran = rel.runID()
-		if err := rel.save(ctx, rel.inv, rel.owner()); err != nil {
+		rel.inv.entry(job.ID()).Ran = rel.bundleID()
+		if err := rel.saveInventory(ctx, rel.inv, rel.owner()); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// touchUp brings the labels, annotations and owner of an object that must not
+// patchMetadata brings the labels, annotations and owner of an object that must not
 // be applied up to date, and adds keys to its data.
-func (rel *release) touchUp(ctx context.Context, o *object, data map[string]any) error {
+func (rel *release) patchMetadata(ctx context.Context, o *object, data map[string]any) error {
 	metadata := metadataPatch(o)
 	if len(metadata)+len(data) == 0 {
 		rel.result.Unchanged++
@@ -109,7 +111,8 @@ func metadataPatch(o *object) map[string]any {
 			}
 		}
 		if field == "annotations" && live[ownerAnnotation] != wanted[ownerAnnotation] {
-			if patch["ownerReferences"] = o.want.GetOwnerReferences(); wanted[ownerAnnotation] == "" {
+			patch["ownerReferences"] = o.want.GetOwnerReferences()
+			if wanted[ownerAnnotation] == "" {
 				changes[ownerAnnotation] = nil
 			}
 		}

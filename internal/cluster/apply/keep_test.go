@@ -59,12 +59,14 @@ func testKeptObjectsKeepWhatHoldsThem(f *fixture) {
 	f.apply(Options{}, f.addon("$", "1.0.0", namespace, crd, widget), f.addon("$-other", "1.0.0", namespace))
 	f.patch(widget, "kubectl-annotate", keepIt)
 	for range 2 {
-		f.did(f.remove(everything, "$"), "kept Widget one", "kept CustomResourceDefinition widgets.$.example.org", "kept Namespace $")
+		f.did(f.remove(everything, "$"), "kept Widget one", "kept CustomResourceDefinition widgets.$.example.org",
+			"kept Namespace $")
 	}
 	f.did(f.remove(everything, "$-other"), "kept Namespace $")
 
 	f.patch(widget, "kubectl-annotate", `{"metadata": {"annotations": null}}`)
-	f.did(f.remove(everything, "$"), "deleted Widget one", "deleted CustomResourceDefinition widgets.$.example.org", "deleted Namespace $")
+	f.did(f.remove(everything, "$"), "deleted Widget one", "deleted CustomResourceDefinition widgets.$.example.org",
+		"deleted Namespace $")
 }
 
 func testSecretOutlastsDroppedVolume(f *fixture) {

@@ -27,23 +27,23 @@ func (rel *release) owner() *metav1.OwnerReference {
 }
 
 // setOwners gives the Addon only the objects that may be deleted unasked: the
-// garbage collector knows no flag and reads no annotation.
+// garbage collector knows no option and reads no annotation.
 func (rel *release) setOwners() {
 	owner := rel.owner()
 	for _, o := range rel.objects {
-		if owner != nil && !mustStay(o.want) && (o.live == nil || !mustStay(o.live)) && !rel.unlocks(o) {
+		if owner != nil && !isProtected(o.want) && (o.live == nil || !isProtected(o.live)) && !rel.unlocks(o) {
 			setMeta(o.want, "annotations", ownerAnnotation, string(owner.UID))
 			o.want.SetOwnerReferences(append(o.want.GetOwnerReferences(), *owner))
 		}
 	}
 }
 
-// mustStay reports whether only a flag, or nothing, lets an object be deleted.
-func mustStay(u *unstructured.Unstructured) bool {
-	return refOf(u).HoldsData() || ownsClaims(u) || asksToStay(u)
+// isProtected reports whether only an option, or nothing, lets an object be deleted.
+func isProtected(u *unstructured.Unstructured) bool {
+	return refOf(u).HoldsData() || ownsClaims(u) || hasKeepAnnotation(u)
 }
 
-func asksToStay(u *unstructured.Unstructured) bool {
+func hasKeepAnnotation(u *unstructured.Unstructured) bool {
 	annotations := u.GetAnnotations()
 	return annotations[keepAnnotation] == "true" || annotations["helm.sh/resource-policy"] == "keep"
 }
@@ -76,7 +76,8 @@ func (c *Cluster) disown(ctx context.Context, live *unstructured.Unstructured, a
 	free := live.DeepCopy()
 	free.SetOwnerReferences(others)
 	unstructured.RemoveNestedField(free.Object, "metadata", "annotations", ownerAnnotation)
-	err := c.client.Patch(ctx, free, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}), client.FieldOwner(secretManager))
+	err := c.client.Patch(ctx, free, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}),
+		client.FieldOwner(secretManager))
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("take the Addon's owner reference off %s: %w", refOf(live), err)
 	}
@@ -84,7 +85,9 @@ func (c *Cluster) disown(ctx context.Context, live *unstructured.Unstructured, a
 }
 
 // Disown leaves an add-on in place when its Addon goes.
-func (c *Cluster) Disown(ctx context.Context, inv *Inventory) error { return c.save(ctx, inv, nil) }
+func (c *Cluster) Disown(ctx context.Context, inv *Inventory) error {
+	return c.saveInventory(ctx, inv, nil)
+}
 
 func uidOf(owner *metav1.OwnerReference) string {
 	if owner == nil {

@@ -15,6 +15,7 @@ import (
 
 	"bundlectl.dev/internal/addon/addonlist"
 	"bundlectl.dev/internal/base/testenv"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -31,7 +32,8 @@ func testUpgradePrunes(f *fixture) {
 	}
 	before, _ := f.Inventory(f.Context(), f.name)
 	f.did(f.apply(Options{}, v2))
-	if after, _ := f.Inventory(f.Context(), f.name); after.resourceVersion != before.resourceVersion || len(after.Current()) != 3 {
+	if after, _ := f.Inventory(f.Context(), f.name); after.resourceVersion != before.resourceVersion ||
+		len(after.Current()) != 3 {
 		f.Errorf("applying again changed the inventory to %+v", after)
 	}
 
@@ -48,16 +50,18 @@ func testDataIsKept(f *fixture) {
 	f.did(f.apply(Options{}, v2), "deleted Widget one", "kept CustomResourceDefinition widgets.$.example.org")
 	f.did(f.apply(Options{}, v2))
 
-	f.did(f.remove(Options{}, "$"), "deleted ConfigMap a", "kept CustomResourceDefinition widgets.$.example.org", "kept Namespace $", "kept PersistentVolumeClaim disk")
-	f.wantHealth("$", ReasonNotInstalled, "")
+	f.did(f.remove(Options{}, "$"), "deleted ConfigMap a", "kept CustomResourceDefinition widgets.$.example.org",
+		"kept Namespace $", "kept PersistentVolumeClaim disk")
+	f.wantHealth("$", health.ReasonNotInstalled, "")
 	// The Namespace would take the claim with it.
 	f.did(f.remove(Options{Allow: Allow{CRDs: true, Namespaces: true}}, "$"),
 		"deleted CustomResourceDefinition widgets.$.example.org", "kept Namespace $", "kept PersistentVolumeClaim disk")
 	if f.has(crd) || !f.has(namespace) || !f.has(claim) {
 		f.Fatal("the report is not what happened")
 	}
-	f.did(f.remove(Options{Allow: Allow{Namespaces: true, Volumes: true}}, "$"), "deleted Namespace $", "deleted PersistentVolumeClaim disk")
-	if inv, _ := f.load(f.Context(), f.name); inv.resourceVersion != "" {
+	f.did(f.remove(Options{Allow: Allow{Namespaces: true, Volumes: true}}, "$"), "deleted Namespace $",
+		"deleted PersistentVolumeClaim disk")
+	if inv, _ := f.loadInventory(f.Context(), f.name); inv.resourceVersion != "" {
 		f.Errorf("the inventory is left: %+v", inv)
 	}
 }
@@ -67,7 +71,9 @@ type roundTrip func(*http.Request) (*http.Response, error)
 func (f roundTrip) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 // intercept returns the cluster as a process sees it whose requests pass through do.
-func (f *fixture) intercept(do func(r *http.Request, write bool, next http.RoundTripper) (*http.Response, error)) *fixture {
+func (f *fixture) intercept(
+	do func(r *http.Request, write bool, next http.RoundTripper) (*http.Response, error),
+) *fixture {
 	config := rest.CopyConfig(f.config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return roundTrip(func(r *http.Request) (*http.Response, error) {
@@ -83,8 +89,12 @@ func (f *fixture) intercept(do func(r *http.Request, write bool, next http.Round
 // next apply is of a third version, which knows nothing of the second's objects.
 func testKilledAnywhere(f *fixture) {
 	version := func(v string) *addonlist.Addon {
-		addon := f.addon("$", v+".0.0", namespace, configMap("always"), configMap("first-"+v), configMap("second-"+v), job("v"+v))
-		addon.Secrets = []addonlist.Secret{{Name: "key", Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}}, {Name: "key-" + v, Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}}}
+		addon := f.addon("$", v+".0.0", namespace, configMap("always"), configMap("first-"+v), configMap("second-"+v),
+			job("v"+v))
+		addon.Secrets = []addonlist.Secret{
+			{Name: "key", Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}},
+			{Name: "key-" + v, Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}},
+		}
 		return addon
 	}
 	f.apply(Options{}, version("1"))
@@ -98,14 +108,17 @@ func testKilledAnywhere(f *fixture) {
 			return next.RoundTrip(r)
 		}).try(Options{}, version("2"))
 		if err != nil && allowed > 0 {
-			f.wantHealth("$", ReasonIncomplete, "2.0.0")
+			f.wantHealth("$", health.ReasonIncomplete, "2.0.0")
 		}
 		next := []string{"3", "2"}[allowed%2]
 		f.apply(Options{}, version(next))
 
 		var configMaps corev1.ConfigMapList
 		var secrets corev1.SecretList
-		f.must(errors.Join(f.client.List(f.Context(), &configMaps, client.InNamespace(f.name)), f.client.List(f.Context(), &secrets, client.InNamespace(f.name))))
+		f.must(
+			errors.Join(f.client.List(f.Context(), &configMaps, client.InNamespace(f.name)),
+				f.client.List(f.Context(), &secrets, client.InNamespace(f.name))),
+		)
 		var got []string
 		for _, o := range configMaps.Items {
 			got = append(got, o.Name)
@@ -113,7 +126,8 @@ func testKilledAnywhere(f *fixture) {
 		for _, o := range secrets.Items {
 			got = append(got, o.Name)
 		}
-		if want := strings.ReplaceAll("always first-N second-N key key-N", "N", next); strings.Join(got, " ") != want || f.field(generated, "data", "key") != key {
+		if want := strings.ReplaceAll("always first-N second-N key key-N", "N", next); strings.Join(got, " ") != want ||
+			f.field(generated, "data", "key") != key {
 			f.Fatalf("killed after %d writes: the namespace has %q, want %q and the first key", allowed, got, want)
 		}
 		if ran := f.live(job("")).GetAnnotations()[runAnnotation]; !strings.HasPrefix(ran, next) {
@@ -142,10 +156,10 @@ func testRacingRuns(f *fixture) {
 	f.says(err, "another run")
 	f.did(f.apply(Options{}, rival), "deleted ConfigMap slow")
 
-	fresh, _ := f.load(f.Context(), "raced-new")
+	fresh, _ := f.loadInventory(f.Context(), "raced-new")
 	twin := *fresh
-	f.must(f.save(f.Context(), fresh, nil))
-	if err := f.save(f.Context(), &twin, nil); !errors.Is(err, errRaced) {
+	f.must(f.saveInventory(f.Context(), fresh, nil))
+	if err := f.saveInventory(f.Context(), &twin, nil); !errors.Is(err, errConcurrentApply) {
 		f.Errorf("a second first write gave %v", err)
 	}
 }
@@ -156,7 +170,8 @@ func testSharedNamespace(f *fixture) {
 	}
 	a, b := f.addon("$-a", "1.0.0", labelled("a"), configMap("a")), f.addon("$-b", "1.0.0", labelled("b"), configMap("b"))
 	report := f.apply(Options{}, a, b, f.addon("$-c", "1.0.0", configMap("c")))
-	if warnings := report.Addons[1].Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "keeps team=a in place of b") {
+	if warnings := report.Addons[1].Warnings; len(warnings) != 1 ||
+		!strings.Contains(warnings[0], "keeps team=a in place of b") {
 		f.Errorf("got the warnings %q", warnings)
 	}
 	f.did(f.apply(Options{}, a, b))
@@ -173,8 +188,11 @@ func testSharedNamespace(f *fixture) {
 func testGuestNamespace(f *fixture) {
 	const enforce = "pod-security.kubernetes.io/enforce"
 	f.create("kubectl-create", `{apiVersion: v1, kind: Namespace, metadata: {name: $, labels: {`+enforce+`: restricted}}}`)
-	f.apply(Options{}, f.addon("$", "1.0.0", `{apiVersion: v1, kind: Namespace, metadata: {name: $, labels: {`+enforce+`: privileged}}}`,
-		`{apiVersion: v1, kind: Namespace, metadata: {name: kube-public}}`, configMap("a")))
+	f.apply(
+		Options{},
+		f.addon("$", "1.0.0", `{apiVersion: v1, kind: Namespace, metadata: {name: $, labels: {`+enforce+`: privileged}}}`,
+			`{apiVersion: v1, kind: Namespace, metadata: {name: kube-public}}`, configMap("a")),
+	)
 	f.did(f.remove(Options{Allow: Allow{Namespaces: true}}, "$"), "deleted ConfigMap a")
 	if !f.has(namespace) || f.live(namespace).GetLabels()[enforce] != "restricted" {
 		f.Error("a Namespace that was there before was deleted or loosened")
@@ -190,14 +208,24 @@ func testHandover(f *fixture) {
 		f.Errorf("the giver still lists %v", inv.Objects)
 	}
 	// And back, with the taker first and the giver switched off.
-	f.ok(f.Apply(f.Context(), &addonlist.Selection{Addons: []*addonlist.Addon{f.addon("$-a", "3.0.0", namespace, configMap("moves"))}, Off: []string{b.Name}}, Options{}))
+	f.ok(
+		f.Apply(
+			f.Context(),
+			&addonlist.Selection{
+				Addons: []*addonlist.Addon{f.addon("$-a", "3.0.0", namespace, configMap("moves"))},
+				Off:    []string{b.Name},
+			},
+			Options{},
+		),
+	)
 	if f.live(configMap("moves")).GetUID() != uid {
 		f.Error("the object was made anew on its way")
 	}
 
 	f.apply(Options{}, f.addon("$-user", "1.0.0", widget))
 	report := f.remove(Options{Allow: Allow{CRDs: true}}, "$-b")
-	if f.did(report, "kept CustomResourceDefinition widgets.$.example.org"); !strings.Contains(report.Addons[0].Changes[0].Reason, "handover-user") {
+	f.did(report, "kept CustomResourceDefinition widgets.$.example.org")
+	if !strings.Contains(report.Addons[0].Changes[0].Reason, "handover-user") {
 		f.Errorf("got %+v", report.Addons[0].Changes)
 	}
 }
@@ -205,7 +233,8 @@ func testHandover(f *fixture) {
 func testFailedTaker(f *fixture) {
 	f.apply(Options{}, f.addon("$-a", "1.0.0", namespace, configMap("moves")))
 	_, err := f.try(Options{}, f.addon("$-a", "2.0.0", namespace), f.addon("$-b", "1.0.0", widget, configMap("moves")))
-	if f.says(err, "does not serve"); !f.has(configMap("moves")) {
+	f.says(err, "does not serve")
+	if !f.has(configMap("moves")) {
 		f.Error("an object was deleted on its way to another add-on")
 	}
 }
@@ -214,31 +243,39 @@ func testFinalizersRunFirst(f *fixture) {
 	f.apply(Options{}, f.addon("$", "1.0.0", namespace, crd, widget, deployment("a", "")))
 	f.patch(widget, "controller", `{"metadata": {"finalizers": ["example.org/cleanup"]}}`)
 	_, err := f.Delete(f.Context(), []string{f.name}, Options{Timeout: 100 * time.Millisecond})
-	if f.says(err, `Widget "$/one"`, "example.org/cleanup"); !f.has(deployment("a", "")) {
+	f.says(err, `Widget "$/one"`, "example.org/cleanup")
+	if !f.has(deployment("a", "")) {
 		f.Fatal("the controller was deleted before it could let go of its resource")
 	}
 	_, err = f.try(Options{Timeout: 100 * time.Millisecond}, f.addon("$", "2.0.0", namespace, crd))
-	if f.says(err, "example.org/cleanup"); !f.has(deployment("a", "")) {
+	f.says(err, "example.org/cleanup")
+	if !f.has(deployment("a", "")) {
 		f.Fatal("an upgrade pruned the controller before it could let go of its resource")
 	}
 	f.patch(widget, "controller", `{"metadata": {"finalizers": null}}`)
-	if f.remove(Options{}, "$"); f.has(deployment("a", "")) {
+	f.remove(Options{}, "$")
+	if f.has(deployment("a", "")) {
 		f.Error("the second delete did not finish the first")
 	}
 }
 
 func testLargeInventory(f *fixture) {
-	inv, _ := f.load(f.Context(), f.name)
+	inv, _ := f.loadInventory(f.Context(), f.name)
 	inv.Removed = true // so that no other case goes looking for these
 	for i := range manifest.MaxObjects {
-		inv.Objects = append(inv.Objects, Entry{Ref: Ref{"rbac.authorization.k8s.io/v1", "RoleBinding", fmt.Sprint("namespace-", i), "a-binding-with-a-long-name"}})
+		inv.Objects = append(
+			inv.Objects,
+			Entry{
+				Ref: Ref{"rbac.authorization.k8s.io/v1", "RoleBinding", fmt.Sprint("namespace-", i), "a-binding-with-a-long-name"},
+			},
+		)
 	}
-	f.must(f.save(f.Context(), inv, nil))
-	again, err := f.load(f.Context(), f.name)
+	f.must(f.saveInventory(f.Context(), inv, nil))
+	again, err := f.loadInventory(f.Context(), f.name)
 	if err != nil || len(again.Objects) != manifest.MaxObjects {
 		f.Errorf("read back %v", err)
 	}
-	f.must(f.forget(f.Context(), again))
+	f.must(f.deleteInventory(f.Context(), again))
 }
 
 func testPruneAddons(f *fixture) {
@@ -248,7 +285,8 @@ func testPruneAddons(f *fixture) {
 	f.apply(Options{}, base, top, f.addon("$-extra", "1.0.0", configMap("extra")))
 
 	_, err := f.try(Options{Prune: true}, top, f.addon("$-broken", "1.0.0", widget))
-	if f.says(err, "no add-on was removed"); !f.has(configMap("extra")) {
+	f.says(err, "no add-on was removed")
+	if !f.has(configMap("extra")) {
 		f.Fatal("a run that failed pruned")
 	}
 	f.apply(Options{Prune: true}, top)
@@ -272,7 +310,8 @@ func testOldCluster(t *testing.T) {
 	}
 	uid := f.live(old).GetUID()
 	v2 := f.addon("$", "2.0.0", namespace, crd, widget, moved, deployment("a", "ports: [{containerPort: 80}]"))
-	if f.apply(Options{}, v2); !f.has(moved) || f.live(moved).GetUID() != uid {
+	f.apply(Options{}, v2)
+	if !f.has(moved) || f.live(moved).GetUID() != uid {
 		t.Error("pruning the old name deleted the object")
 	}
 	f.did(newFixture(t, server, "old").apply(Options{}, v2))

@@ -21,54 +21,75 @@ type release struct {
 	objects    []*object
 	revision   string
 	hasVolumes bool
-	// handsOver marks a release that dropped objects which another in the run wants.
-	handsOver bool
+	// changing marks an install or upgrade, as against a repair of what is installed.
+	changing bool
+	// transfers marks a release that dropped objects which another in the run wants.
+	transfers bool
 }
 
-// apply checks all that it can before its first write.
-func (rel *release) apply(ctx context.Context) (err error) {
-	if rel.inv, err = rel.load(ctx, rel.addon.Name); err != nil {
+// apply takes an add-on through its steps. It checks all that it can before its first write.
+func (rel *release) apply(ctx context.Context) error {
+	if err := rel.readInventory(ctx); err != nil {
 		return err
-	}
-	if rel.inv.exists() {
-		rel.result.Previous = rel.inv.Version
-	}
-	if rel.inv.Owner != nil && rel.Owner == nil && !rel.Adopt {
-		return fmt.Errorf("%w: the operator manages it: change the Addon %q, or suspend that and use %s", ErrConflict, rel.inv.Owner.Name, rel.Spell("adopt"))
 	}
 	if rel.addon.Bundle == nil {
 		return rel.hold(ctx)
 	}
-	changing := !rel.inv.exists() || rel.inv.Applying != "" || rel.inv.Revision != rel.revision || rel.inv.Version != rel.addon.Version
-	if err := rel.awaitDependencies(ctx, changing); err != nil {
-		return err
-	}
-	if err := rel.survey(ctx); err != nil {
+	if err := runSteps(ctx, rel.waitForDependencies, rel.readLive); err != nil {
 		return err
 	}
 	if rel.DryRun {
-		return rel.preview(ctx)
+		return rel.dryRun(ctx)
 	}
-	if changing || rel.Recreate {
-		if err := rel.rehearse(ctx); err != nil {
+	err := runSteps(ctx, rel.validate, rel.begin, rel.write, rel.finish)
+	if errors.Is(err, errConcurrentApply) {
+		rel.relistObjects(ctx)
+	}
+	return err
+}
+
+func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	rel.enlist(changing)
-	if err := rel.save(ctx, rel.inv, rel.owner()); err != nil {
+	return nil
+}
+
+func (rel *release) readInventory(ctx context.Context) error {
+	inv, err := rel.loadInventory(ctx, rel.addon.Name)
+	if err != nil {
 		return err
 	}
-	if err = rel.write(ctx); err == nil {
-		err = rel.finish(ctx)
+	rel.inv = inv
+	rel.changing = !inv.exists() || inv.Applying != "" || inv.Revision != rel.revision || inv.Version != rel.addon.Version
+	if inv.exists() {
+		rel.result.Previous = inv.Version
 	}
-	if errors.Is(err, errRaced) {
-		// The other run may have struck off what this one has just made.
-		if rel.inv, _ = rel.load(ctx, rel.addon.Name); rel.inv != nil {
-			rel.enlist(true)
-			_ = rel.save(ctx, rel.inv, rel.inv.Owner)
-		}
+	if inv.Owner != nil && rel.Owner == nil && !rel.Adopt {
+		return fmt.Errorf("%w: the operator manages it: change the Addon %q, or suspend that and use %s",
+			ErrConflict, inv.Owner.Name, rel.OptionName("adopt"))
 	}
-	return err
+	return nil
+}
+
+// begin records the objects before any is created.
+func (rel *release) begin(ctx context.Context) error {
+	rel.listObjects()
+	return rel.saveInventory(ctx, rel.inv, rel.owner())
+}
+
+// relistObjects follows a race: the other run may have taken out of the
+// inventory what this one has just created.
+func (rel *release) relistObjects(ctx context.Context) {
+	inv, err := rel.loadInventory(ctx, rel.addon.Name)
+	if err != nil {
+		return
+	}
+	rel.inv, rel.changing = inv, true
+	rel.listObjects()
+	_ = rel.saveInventory(ctx, inv, inv.Owner)
 }
 
 // hold only records why an add-on whose bundle is gone stays as it is.
@@ -77,35 +98,35 @@ func (rel *release) hold(ctx context.Context) error {
 	if rel.DryRun || !rel.inv.exists() {
 		return nil
 	}
-	return rel.save(ctx, rel.inv, rel.inv.Owner)
+	return rel.saveInventory(ctx, rel.inv, rel.inv.Owner)
 }
 
-// awaitDependencies holds back an install or upgrade until all that it requires
-// is healthy. Mending what is already installed needs no such wait.
-func (rel *release) awaitDependencies(ctx context.Context, changing bool) error {
+// waitForDependencies holds back an install or upgrade until all that it requires
+// is healthy. Repairing what is already installed needs no such wait.
+func (rel *release) waitForDependencies(ctx context.Context) error {
 	for _, need := range rel.addon.Requires {
-		if res := rel.run.result(need.Name); res != nil && res.Err != nil && changing {
+		if res := rel.run.result(need.Name); res != nil && res.Err != nil && rel.changing {
 			if errors.Is(res.Err, ErrDependency) {
 				return fmt.Errorf("%w: %s is not applied yet", ErrDependency, need.Name)
 			}
 			return fmt.Errorf("not applied, because it requires %s, which failed", need.Name)
 		}
-		if !changing || rel.DryRun || len(rel.objects) == 0 {
+		if !rel.changing || rel.DryRun || len(rel.objects) == 0 {
 			continue
 		}
-		if err := rel.awaitDependency(ctx, need); err != nil {
+		if err := rel.waitForDependency(ctx, need); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (rel *release) awaitDependency(ctx context.Context, need bundle.Requirement) error {
+func (rel *release) waitForDependency(ctx context.Context, need bundle.Requirement) error {
 	timeout := rel.Timeout
 	if rel.FailUnready {
 		timeout = 0
 	}
-	found, err := rel.await(ctx, []string{need.Name}, timeout, rel.Progress)
+	found, err := rel.waitHealthy(ctx, []string{need.Name}, timeout, rel.Progress)
 	if err != nil {
 		return err
 	} else if health := found[need.Name]; !health.Healthy() {
@@ -119,13 +140,13 @@ func (rel *release) awaitDependency(ctx context.Context, need bundle.Requirement
 	return err
 }
 
-// enlist adds the wanted objects to the inventory, beside those that it has.
-func (rel *release) enlist(changing bool) {
+// listObjects adds the wanted objects to the inventory, beside those that it has.
+func (rel *release) listObjects() {
 	inv := rel.inv
 	if inv.Removed {
 		inv.Removed, inv.Record, inv.Revision = false, addonlist.Record{Name: inv.Name}, ""
 	}
-	if changing {
+	if rel.changing {
 		inv.Applying = rel.addon.Version
 	}
 	index := map[manifest.ID]int{}
@@ -146,10 +167,10 @@ func (rel *release) enlist(changing bool) {
 // finish prunes what the add-on no longer has, and records the version.
 func (rel *release) finish(ctx context.Context) error {
 	if err := rel.prune(ctx); err != nil {
-		return errors.Join(err, rel.save(ctx, rel.inv, rel.owner()))
+		return errors.Join(err, rel.saveInventory(ctx, rel.inv, rel.owner()))
 	}
 	rel.inv.Record, rel.inv.Revision, rel.inv.Applying = rel.addon.Record, rel.revision, ""
-	return rel.save(ctx, rel.inv, rel.owner())
+	return rel.saveInventory(ctx, rel.inv, rel.owner())
 }
 
 func (rel *release) prune(ctx context.Context) error {
@@ -157,16 +178,18 @@ func (rel *release) prune(ctx context.Context) error {
 	for _, o := range rel.objects {
 		wanted[o.ID()] = true
 	}
-	sweep := &sweep{run: rel.run, inv: rel.inv, result: rel.result, upgrade: true}
-	rel.handsOver = slices.ContainsFunc(rel.inv.Objects, func(e Entry) bool { return !wanted[e.ID()] && rel.wanted[e.ID()] != "" })
-	return sweep.discard(ctx, func(e Entry) bool { return !wanted[e.ID()] })
+	pruner := &pruner{run: rel.run, inv: rel.inv, result: rel.result, upgrade: true}
+	rel.transfers = slices.ContainsFunc(rel.inv.Objects, func(e Entry) bool {
+		return !wanted[e.ID()] && rel.wanted[e.ID()] != ""
+	})
+	return pruner.prune(ctx, func(e Entry) bool { return !wanted[e.ID()] })
 }
 
-// forgetHandedOver strikes off the objects that another add-on has since taken.
-func (rel *release) forgetHandedOver(ctx context.Context) error {
+// forgetTransferred takes out of the inventory the objects that another add-on has since taken.
+func (rel *release) forgetTransferred(ctx context.Context) error {
 	rel.inv.Objects = slices.DeleteFunc(rel.inv.Objects, func(e Entry) bool {
 		taker := rel.run.result(rel.wanted[e.ID()])
 		return e.Dropped && taker != nil && taker.Err == nil
 	})
-	return rel.save(ctx, rel.inv, rel.owner())
+	return rel.saveInventory(ctx, rel.inv, rel.owner())
 }

@@ -1,6 +1,10 @@
 package apply
 
-import "slices"
+import (
+	"slices"
+
+	"bundlectl.dev/internal/cluster/health"
+)
 
 // Report says what an apply or a delete did, or with a dry run would do.
 type Report struct {
@@ -29,7 +33,7 @@ type Result struct {
 	// Error says why the add-on was not finished.
 	Error string `json:"error,omitempty"`
 	// Health is given where the run waited for it.
-	Health *Condition `json:"health,omitempty"`
+	Health *health.Condition `json:"health,omitempty"`
 
 	// Err is Error with its cause.
 	Err error `json:"-"`

@@ -25,7 +25,7 @@ const secretManager = "bundlectl-once"
 
 // generateSecrets gives each declared Secret the keys that it lacks, and never
 // changes a key that it has. Then it hands out the CAs.
-func (rel *release) generateSecrets(ctx context.Context, now settled) error {
+func (rel *release) generateSecrets(ctx context.Context, now appliedCache) error {
 	for _, o := range rel.objects {
 		if o.generate == nil {
 			continue
@@ -64,7 +64,7 @@ func (rel *release) generateSecret(ctx context.Context, o *object) (map[string]a
 	}
 	maps.Copy(data, missing)
 	if o.live != nil {
-		return data, rel.touchUp(ctx, o, missing)
+		return data, rel.patchMetadata(ctx, o, missing)
 	}
 	if !rel.DryRun {
 		secret := o.want.DeepCopy()
@@ -157,7 +157,8 @@ func dnsNames(secret *addonlist.Secret) []string {
 func newCertificate(secret *addonlist.Secret) (ca, cert, key []byte, err error) {
 	lifetime := 10 * 365 * 24 * time.Hour
 	if text := secret.Certificate.ValidFor; text != "" {
-		if lifetime, err = trust.ParseDuration(text); err != nil {
+		lifetime, err = trust.ParseDuration(text)
+		if err != nil {
 			return nil, nil, nil, err
 		}
 	}
@@ -173,17 +174,21 @@ func newCertificate(secret *addonlist.Secret) (ca, cert, key []byte, err error) 
 	}
 	var keys [2]*ecdsa.PrivateKey
 	for i := range keys {
-		if keys[i], err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		keys[i], err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+		if err != nil {
 			return nil, nil, nil, err
 		}
 	}
-	if ca, err = x509.CreateCertificate(rand.Reader, authority, authority, keys[0].Public(), keys[0]); err != nil {
+	ca, err = x509.CreateCertificate(rand.Reader, authority, authority, keys[0].Public(), keys[0])
+	if err != nil {
 		return nil, nil, nil, err
 	}
-	if authority, err = x509.ParseCertificate(ca); err != nil { // now with its key id, for the leaf to name
+	authority, err = x509.ParseCertificate(ca)
+	if err != nil { // now with its key id, for the leaf to name
 		return nil, nil, nil, err
 	}
-	if cert, err = x509.CreateCertificate(rand.Reader, leaf, authority, keys[1].Public(), keys[0]); err != nil {
+	cert, err = x509.CreateCertificate(rand.Reader, leaf, authority, keys[1].Public(), keys[0])
+	if err != nil {
 		return nil, nil, nil, err
 	}
 	key, err = x509.MarshalPKCS8PrivateKey(keys[1])
@@ -212,7 +217,8 @@ func (rel *release) injectCA(secret *addonlist.Secret, ca string) (changed []*ob
 		for _, config := range configs {
 			fields, _ := config.(map[string]any)
 			service := manifest.Object{Content: fields}
-			if fields["caBundle"] != ca && slices.Contains(names, fmt.Sprintf("%v.%v.svc", service.Get("service", "name"), service.Get("service", "namespace"))) {
+			host := fmt.Sprintf("%v.%v.svc", service.Get("service", "name"), service.Get("service", "namespace"))
+			if fields["caBundle"] != ca && slices.Contains(names, host) {
 				fields["caBundle"] = ca
 				delete(fields, "insecureSkipTLSVerify") // the server refuses it beside a CA
 				changed = append(changed, o)

@@ -22,7 +22,9 @@ func testGeneratedSecrets(f *fixture) {
 		clientConfig: {service: {name: hook, namespace: $}}}}, scope:`, 1)
 	version := func(v string, keys ...addonlist.Random) *addonlist.Addon {
 		addon := f.addon("$", v, namespace, secret, webhook, converted) // the bundle has an empty Secret to fill
-		addon.Secrets = []addonlist.Secret{{Name: "serving", Namespace: f.name, Random: keys, Certificate: &addonlist.Certificate{Service: "hook"}}}
+		addon.Secrets = []addonlist.Secret{
+			{Name: "serving", Namespace: f.name, Random: keys, Certificate: &addonlist.Certificate{Service: "hook"}},
+		}
 		return addon
 	}
 	value := func(key string) []byte {
@@ -30,8 +32,8 @@ func testGeneratedSecrets(f *fixture) {
 		return data
 	}
 	v1 := version("1.0.0", addonlist.Random{Key: "token"})
-	f.did(f.apply(Options{}, v1), "created Namespace $", "created Secret serving", "created ValidatingWebhookConfiguration $",
-		"created CustomResourceDefinition widgets.$.example.org")
+	f.did(f.apply(Options{}, v1), "created Namespace $", "created Secret serving",
+		"created ValidatingWebhookConfiguration $", "created CustomResourceDefinition widgets.$.example.org")
 	f.did(f.apply(Options{DryRun: true}, v1))
 	f.did(f.apply(Options{}, v1))
 
@@ -42,18 +44,25 @@ func testGeneratedSecrets(f *fixture) {
 	_, err = pair.Leaf.Verify(x509.VerifyOptions{Roots: roots, DNSName: "hook.secrets.svc"})
 	f.must(err)
 	ca := f.field(secret, "data", "ca.crt").(string)
-	if !strings.Contains(fmt.Sprint(f.field(webhook, "webhooks")), ca) || !strings.Contains(fmt.Sprint(f.field(converted, "spec", "conversion")), ca) {
+	if !strings.Contains(fmt.Sprint(f.field(webhook, "webhooks")), ca) ||
+		!strings.Contains(fmt.Sprint(f.field(converted, "spec", "conversion")), ca) {
 		f.Error("a webhook lacks the CA")
 	}
 
 	before := string(value("token")) + string(value("tls.key"))
-	f.did(f.apply(Options{}, version("2.0.0", addonlist.Random{Key: "token", Length: 99}, addonlist.Random{Key: "more", Length: 8})), "configured Secret serving")
-	if string(value("token"))+string(value("tls.key")) != before || !regexp.MustCompile(`^[[:alnum:]]{40}$`).Match(append(value("token"), value("more")...)) {
+	f.did(
+		f.apply(Options{},
+			version("2.0.0", addonlist.Random{Key: "token", Length: 99}, addonlist.Random{Key: "more", Length: 8})),
+		"configured Secret serving",
+	)
+	if string(value("token"))+string(value("tls.key")) != before ||
+		!regexp.MustCompile(`^[[:alnum:]]{40}$`).Match(append(value("token"), value("more")...)) {
 		f.Errorf("after the upgrade the keys are %q and %q", value("token"), value("more"))
 	}
 
 	f.must(f.deleteObject(f.Context(), f.live(secret))) // how a certificate is renewed
-	if f.apply(Options{}, v1); strings.Contains(fmt.Sprint(f.field(webhook, "webhooks")), ca) {
+	f.apply(Options{}, v1)
+	if strings.Contains(fmt.Sprint(f.field(webhook, "webhooks")), ca) {
 		f.Error("the webhook has the old CA")
 	}
 

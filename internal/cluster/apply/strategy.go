@@ -14,7 +14,11 @@ import (
 )
 
 // strategyManager holds a strategy only until the next apply takes it over.
-var strategyManager = ssa.FieldManager{Name: "bundlectl-strategy", ExactMatch: true, OperationType: metav1.ManagedFieldsOperationUpdate}
+var strategyManager = ssa.FieldManager{
+	Name:          "bundlectl-strategy",
+	ExactMatch:    true,
+	OperationType: metav1.ManagedFieldsOperationUpdate,
+}
 
 // leavesRollingUpdates returns the field of the spec in which a workload goes
 // from rolling updates to another strategy, and that strategy's type. No apply
@@ -32,7 +36,8 @@ func (o *object) leavesRollingUpdates() (field, to string) {
 		return "", ""
 	}
 	want, live := o.content(), manifest.Object{Content: o.live.Object}
-	if want.Get("spec", field, "type") != to || want.Get("spec", field, "rollingUpdate") != nil || live.Get("spec", field, "rollingUpdate") == nil {
+	if want.Get("spec", field, "type") != to || want.Get("spec", field, "rollingUpdate") != nil ||
+		live.Get("spec", field, "rollingUpdate") == nil {
 		return "", ""
 	}
 	return field, to
@@ -44,9 +49,11 @@ func (rel *release) switchStrategy(ctx context.Context, o *object) error {
 	if field == "" {
 		return nil
 	}
-	body, err := json.Marshal(map[string]any{"spec": map[string]any{field: map[string]any{"type": to, "rollingUpdate": nil}}})
+	body, err := json.Marshal(
+		map[string]any{"spec": map[string]any{field: map[string]any{"type": to, "rollingUpdate": nil}}})
 	if err == nil {
-		err = rel.client.Patch(ctx, o.live, client.RawPatch(types.MergePatchType, body), client.FieldOwner(strategyManager.Name))
+		err = rel.client.Patch(ctx, o.live, client.RawPatch(types.MergePatchType, body),
+			client.FieldOwner(strategyManager.Name))
 	}
 	if err != nil {
 		return fmt.Errorf("change the strategy of %s: %w", o, err)

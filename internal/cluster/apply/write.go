@@ -9,13 +9,14 @@ import (
 	"github.com/fluxcd/pkg/ssa"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/manifest"
 )
 
-// settled remembers the objects that an apply found as it wanted them, each by
+// appliedCache remembers the objects that an apply found as it wanted them, each by
 // a hash of both sides. While neither changes, the next apply by this process
 // need not ask the server again, which keeps the operator's rounds cheap.
-type settled map[manifest.ID]string
+type appliedCache map[manifest.ID]string
 
 func (o *object) state() string {
 	if o.live == nil {
@@ -24,23 +25,23 @@ func (o *object) state() string {
 	return hash([]any{o.want.Object, o.live.GetUID(), o.live.GetResourceVersion()})
 }
 
-func (rel *release) wasSettled(o *object) (state string, same bool) {
-	last, _ := rel.settled.Load(rel.addon.Name)
-	before, _ := last.(settled)
+func (rel *release) isCached(o *object) (state string, same bool) {
+	last, _ := rel.appliedCache.Load(rel.addon.Name)
+	before, _ := last.(appliedCache)
 	state = before[o.ID()]
 	return state, state != "" && state == o.state()
 }
 
 // write applies the objects, stage by stage.
 func (rel *release) write(ctx context.Context) error {
-	now := settled{}
+	now := appliedCache{}
 	for stage := range stageCount {
 		var batch []*object
 		for _, o := range rel.objects {
 			if o.stage() != stage || o.isJob() || o.generate != nil {
 				continue
 			}
-			if state, same := rel.wasSettled(o); same {
+			if state, same := rel.isCached(o); same {
 				now[o.ID()] = state
 				rel.result.Unchanged++
 			} else {
@@ -51,13 +52,13 @@ func (rel *release) write(ctx context.Context) error {
 			return err
 		}
 	}
-	rel.settled.Store(rel.addon.Name, now)
+	rel.appliedCache.Store(rel.addon.Name, now)
 	return nil
 }
 
-func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object, now settled) error {
+func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object, now appliedCache) error {
 	if stage == stageCustom {
-		if err := rel.awaitKinds(ctx, batch); err != nil {
+		if err := rel.waitForKinds(ctx, batch); err != nil {
 			return err
 		}
 	}
@@ -66,7 +67,7 @@ func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object
 	}
 	switch stage {
 	case stageDefinitions:
-		if err := rel.awaitEstablished(ctx); err != nil {
+		if err := rel.waitForCRDs(ctx); err != nil {
 			return err
 		}
 		return rel.generateSecrets(ctx, now)
@@ -76,7 +77,7 @@ func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object
 	return nil
 }
 
-func (rel *release) applyAll(ctx context.Context, objects []*object, now settled) error {
+func (rel *release) applyAll(ctx context.Context, objects []*object, now appliedCache) error {
 	type group struct {
 		manager       string
 		adopt, secret bool
@@ -85,7 +86,7 @@ func (rel *release) applyAll(ctx context.Context, objects []*object, now settled
 	groups, byID := map[group][]*unstructured.Unstructured{}, map[manifest.ID]*object{}
 	for _, o := range objects {
 		if o.recreate {
-			if err := rel.deleteNow(ctx, o.live); err != nil {
+			if err := rel.deleteAndWait(ctx, o.live); err != nil {
 				return err
 			}
 		} else if err := rel.switchStrategy(ctx, o); err != nil {
@@ -108,7 +109,7 @@ func (rel *release) applyAll(ctx context.Context, objects []*object, now settled
 			opts.Cleanup.FieldManagers = append(opts.Cleanup.FieldManagers, installers...)
 		}
 		manager := ssa.NewResourceManager(rel.client, nil, ssa.Owner{Field: g.manager})
-		manager.SetConcurrency(inFlight)
+		manager.SetConcurrency(concurrency)
 		changes, err := manager.ApplyAll(ctx, groups[g], opts)
 		if err != nil {
 			return err
@@ -140,17 +141,17 @@ func (o *object) action() Action {
 	return Configured
 }
 
-func (rel *release) awaitEstablished(ctx context.Context) error {
+func (rel *release) waitForCRDs(ctx context.Context) error {
 	for _, o := range rel.objects {
-		if !o.isCRD() || o.live != nil && objectHealth(o.live).reason == "" {
+		if !o.isCRD() || o.live != nil && health.Of(o.live).Reason == "" {
 			continue
 		}
 		waiting, err := poll(ctx, rel.Timeout, func() (string, error) {
-			health, err := rel.check(ctx, Entry{Ref: o.Ref})
-			if health.reason == ReasonFailed {
-				err = errors.New(health.message)
+			problem := rel.objectHealth(ctx, Entry{Ref: o.Ref})
+			if problem.Reason == health.ReasonFailed || problem.Reason == health.ReasonUnreadable {
+				return "", errors.New(problem.Message)
 			}
-			return health.message, err
+			return problem.Message, nil
 		})
 		if err != nil {
 			return err
@@ -161,9 +162,9 @@ func (rel *release) awaitEstablished(ctx context.Context) error {
 	return nil
 }
 
-// awaitKinds waits for discovery, which learns of a CRD, or of a new version of
+// waitForKinds waits for discovery, which learns of a CRD, or of a new version of
 // one, a moment after it is established.
-func (rel *release) awaitKinds(ctx context.Context, objects []*object) error {
+func (rel *release) waitForKinds(ctx context.Context, objects []*object) error {
 	for _, o := range objects {
 		timeout := min(rel.Timeout, 15*time.Second)
 		if rel.servedByAddon(o) {

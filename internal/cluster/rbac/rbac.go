@@ -1,4 +1,4 @@
-// Package rbac works out the least rights with which package install can
+// Package rbac works out the minimal RBAC rules with which package apply can
 // install, upgrade and remove add-ons. It needs no cluster.
 package rbac
 
@@ -83,7 +83,9 @@ var (
 )
 
 func (d *derivation) addon(addon *addonlist.Addon) error {
-	d.allow(right{namespace: apply.InventoryNamespace, resource: "configmaps", name: apply.InventoryName(addon.Name)}, manage...)
+	d.allow(
+		right{namespace: apply.InventoryNamespace, resource: "configmaps", name: apply.InventoryName(addon.Name)},
+		manage...)
 	for _, id := range addon.Reads {
 		d.allow(right{namespace: id.Namespace, resource: "configmaps", name: id.Name}, "get")
 	}
@@ -123,7 +125,8 @@ func (d *derivation) rightTo(o manifest.Object) right {
 	resource, known := d.table.Resource(o)
 	r := right{group: o.Group(), resource: resource.Name, name: o.Name()}
 	if !known {
-		d.warnf("no CRD of %s %s is at hand, so its resource is taken to be %q; name the add-on that has the CRD as well", o.APIVersion(), o.Kind(), resource.Name)
+		d.warnf("no CRD of %s %s is at hand, so its resource is taken to be %q; "+
+			"name the add-on that has the CRD as well", o.APIVersion(), o.Kind(), resource.Name)
 		r.namespace = o.Namespace() // with none, a cluster-wide right holds whatever its scope is
 	} else if resource.Namespaced {
 		r.namespace = cmp.Or(o.Namespace(), "default")
@@ -140,7 +143,8 @@ func (d *derivation) role(o manifest.Object, self right) (holds bool, err error)
 		return false, nil
 	}
 	var role rbacv1.Role
-	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"rules": o.Get("rules")}, &role); err != nil {
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"rules": o.Get("rules")},
+		&role); err != nil {
 		return false, err
 	}
 	for _, rule := range role.Rules {
@@ -181,6 +185,7 @@ func (d *derivation) parameters(o manifest.Object) {
 	if o.Group() != "admissionregistration.k8s.io" || apiVersion == "" {
 		return
 	}
-	r := d.rightTo(manifest.Object{Content: map[string]any{"apiVersion": apiVersion, "kind": o.Get("spec", "paramKind", "kind")}})
+	r := d.rightTo(
+		manifest.Object{Content: map[string]any{"apiVersion": apiVersion, "kind": o.Get("spec", "paramKind", "kind")}})
 	d.allow(right{group: r.group, resource: r.resource}, "get")
 }

@@ -31,7 +31,11 @@ func TestDerive(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	addon := &addonlist.Addon{Record: addonlist.Record{Name: "web"}, Objects: objects, Secrets: []addonlist.Secret{{Name: "key", Namespace: "web"}}}
+	addon := &addonlist.Addon{
+		Record:  addonlist.Record{Name: "web"},
+		Objects: objects,
+		Secrets: []addonlist.Secret{{Name: "key", Namespace: "web"}},
+	}
 	opts := Options{Name: "installer"}
 	opts.Account.Namespace, opts.Account.Name = "ci", "deployer"
 	result, err := Derive([]*addonlist.Addon{addon}, opts)
@@ -86,7 +90,12 @@ func TestRulesGrantExactlyTheRights(t *testing.T) {
 		if random.IntN(8) == 0 {
 			return right{url: some("/a", "/a/b", "/a/*", "/a*", "*"), verb: some("get", "post", "*")}
 		}
-		return right{group: some("", "apps", "*"), resource: some("a", "b", "a/scale", "*/scale", "*"), name: some("", "x", "y"), verb: some("get", "patch", "delete", "*")}
+		return right{
+			group:    some("", "apps", "*"),
+			resource: some("a", "b", "a/scale", "*/scale", "*"),
+			name:     some("", "x", "y"),
+			verb:     some("get", "patch", "delete", "*"),
+		}
 	}
 	allows := func(has, asks right) bool {
 		if has.verb != "*" && has.verb != asks.verb || (has.url == "") != (asks.url == "") {
@@ -103,7 +112,7 @@ func TestRulesGrantExactlyTheRights(t *testing.T) {
 		for range 1 + random.IntN(20) {
 			rights = append(rights, draw())
 		}
-		for _, rule := range rules(least(rights)) {
+		for _, rule := range rules(minimal(rights)) {
 			granted = append(granted, rightsOf(rule, "")...)
 		}
 		for _, r := range rights {
@@ -112,7 +121,8 @@ func TestRulesGrantExactlyTheRights(t *testing.T) {
 			}
 		}
 		for _, g := range granted {
-			if !slices.Contains(rights, g) || slices.ContainsFunc(granted, func(o right) bool { return o != g && allows(o, g) }) {
+			if !slices.Contains(rights, g) ||
+				slices.ContainsFunc(granted, func(o right) bool { return o != g && allows(o, g) }) {
 				t.Fatalf("%+v is granted, and not needed for %+v", g, rights)
 			}
 		}

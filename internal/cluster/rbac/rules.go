@@ -71,8 +71,8 @@ func (r right) wider() []right {
 	return all
 }
 
-// least drops every right that another covers.
-func least(rights []right) []right {
+// minimal drops every right that another covers.
+func minimal(rights []right) []right {
 	has := map[right]bool{}
 	for _, r := range rights {
 		has[r] = true
@@ -103,7 +103,8 @@ func rules(rights []right) []rbacv1.PolicyRule {
 	all = merge(all, func(r *rbacv1.PolicyRule) *[]string { return &r.NonResourceURLs })
 	slices.SortFunc(all, func(a, b rbacv1.PolicyRule) int {
 		return cmp.Or(slices.Compare(a.NonResourceURLs, b.NonResourceURLs), slices.Compare(a.APIGroups, b.APIGroups),
-			slices.Compare(a.Resources, b.Resources), slices.Compare(a.ResourceNames, b.ResourceNames), slices.Compare(a.Verbs, b.Verbs))
+			slices.Compare(a.Resources, b.Resources), slices.Compare(a.ResourceNames, b.ResourceNames),
+			slices.Compare(a.Verbs, b.Verbs))
 	})
 	return all
 }
@@ -115,7 +116,8 @@ func merge(all []rbacv1.PolicyRule, field func(*rbacv1.PolicyRule) *[]string) (m
 	for _, rule := range all {
 		rest := rule
 		*field(&rest) = nil
-		key := fmt.Sprintf("%t %q", len(*field(&rule)) == 0, [][]string{rest.Verbs, rest.APIGroups, rest.Resources, rest.ResourceNames, rest.NonResourceURLs})
+		key := fmt.Sprintf("%t %q", len(*field(&rule)) == 0,
+			[][]string{rest.Verbs, rest.APIGroups, rest.Resources, rest.ResourceNames, rest.NonResourceURLs})
 		if i, found := index[key]; found {
 			*field(&merged[i]) = append(*field(&merged[i]), *field(&rule)...)
 		} else {
@@ -138,7 +140,7 @@ func describe(rule rbacv1.PolicyRule) string {
 
 func (d *derivation) objects(opts Options) ([]manifest.Object, error) {
 	byNamespace := map[string][]right{}
-	for _, r := range least(d.rights) {
+	for _, r := range minimal(d.rights) {
 		byNamespace[r.namespace] = append(byNamespace[r.namespace], r)
 	}
 	objects := []manifest.Object{{Content: map[string]any{

@@ -15,15 +15,16 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// preview reports what write and prune would do, from the server's dry runs.
-func (rel *release) preview(ctx context.Context) error {
+// dryRun reports what write and prune would do, from the server's dry runs.
+func (rel *release) dryRun(ctx context.Context) error {
 	if err := rel.generateSecrets(ctx, nil); err != nil {
 		return err
 	}
 	for stage := range stageCount {
-		objects := slices.DeleteFunc(slices.Clone(rel.objects), func(o *object) bool { return o.stage() != stage || o.generate != nil })
-		err := parallel.Each(ctx, objects, inFlight, func(ctx context.Context, o *object) (err error) {
-			o.preview, err = rel.previewObject(ctx, o)
+		objects := slices.DeleteFunc(slices.Clone(rel.objects),
+			func(o *object) bool { return o.stage() != stage || o.generate != nil })
+		err := parallel.Each(ctx, objects, concurrency, func(ctx context.Context, o *object) (err error) {
+			o.preview, err = rel.dryRunObject(ctx, o)
 			return err
 		})
 		if err != nil {
@@ -46,10 +47,10 @@ func (rel *release) preview(ctx context.Context) error {
 	return rel.prune(ctx)
 }
 
-// previewObject returns a Change with no Action for an object that would stay as it is.
-func (rel *release) previewObject(ctx context.Context, o *object) (Change, error) {
+// dryRunObject returns a Change with no Action for an object that would stay as it is.
+func (rel *release) dryRunObject(ctx context.Context, o *object) (Change, error) {
 	if o.isJob() {
-		if due := rel.due(o); due && o.live != nil {
+		if due := rel.mustRun(o); due && o.live != nil {
 			return Change{Ref: o.Ref, Action: Recreated}, nil
 		} else if !due && o.adopt {
 			return Change{Ref: o.Ref, Action: Adopted}, nil
@@ -57,11 +58,11 @@ func (rel *release) previewObject(ctx context.Context, o *object) (Change, error
 			return Change{}, nil
 		}
 	}
-	after, err := rel.dryApply(ctx, o)
+	after, err := rel.dryRunApply(ctx, o)
 	switch {
 	case rel.Recreate && o.needsRecreating(err):
 		return Change{Ref: o.Ref, Action: Recreated}, nil
-	case err != nil && !rel.lacksPlanned(o, err):
+	case err != nil && !rel.needsPlanned(o, err):
 		return Change{}, rel.explain(o, err)
 	case err != nil || o.live == nil:
 		return Change{Ref: o.Ref, Action: o.action()}, nil
@@ -75,9 +76,9 @@ func (rel *release) previewObject(ctx context.Context, o *object) (Change, error
 	return Change{Ref: o.Ref, Action: o.action(), Diff: diff}, nil
 }
 
-// lacksPlanned reports whether a dry run failed only for want of something that
+// needsPlanned reports whether a dry run failed only for want of something that
 // the real apply would have made by then.
-func (rel *release) lacksPlanned(o *object, err error) bool {
+func (rel *release) needsPlanned(o *object, err error) bool {
 	if id := o.ID(); rel.planned[manifest.ID{Group: id.Group, Kind: id.Kind}] || rel.servedByAddon(o) {
 		return true
 	}
@@ -103,7 +104,7 @@ func unifiedDiff(before, after *unstructured.Unstructured) (string, error) {
 	var texts [2]string
 	for i, u := range []*unstructured.Unstructured{before, after} {
 		delete(u.Object, "status")
-		for _, field := range []string{"managedFields", "generation", "resourceVersion", "uid", "creationTimestamp"} {
+		for _, field := range serverMetadata {
 			unstructured.RemoveNestedField(u.Object, "metadata", field)
 		}
 		// Tools keep whole copies of an object in annotations, a Secret's values included.

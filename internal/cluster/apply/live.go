@@ -23,9 +23,9 @@ const (
 	lastApplied   = "kubectl.kubernetes.io/last-applied-configuration"
 )
 
-// survey reads the live objects, and refuses those that are somebody else's.
-func (rel *release) survey(ctx context.Context) error {
-	err := parallel.Each(ctx, rel.objects, inFlight, func(ctx context.Context, o *object) (err error) {
+// readLive reads the live objects, and refuses those that are somebody else's.
+func (rel *release) readLive(ctx context.Context) error {
+	err := parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) (err error) {
 		o.live, err = rel.get(ctx, o.Ref)
 		if err != nil && o.stage() == stageCustom && (rel.servedByAddon(o) || rel.inv.entry(o.ID()) != nil) {
 			return nil // what serves or converts it may need this very apply to start
@@ -41,10 +41,10 @@ func (rel *release) survey(ctx context.Context) error {
 		case o.live != nil && o.live.GetDeletionTimestamp() != nil && o.HoldsData():
 			return fmt.Errorf("%s is being deleted: apply again when it is gone", o)
 		case o.isNamespace():
-			rel.share(ctx, o)
+			rel.shareNamespace(ctx, o)
 		case o.live != nil && o.live.GetLabels()[AddonLabel] != rel.addon.Name:
 			o.adopt = true
-			owner, free, err := rel.holder(ctx, o)
+			owner, free, err := rel.otherOwner(ctx, o)
 			switch {
 			case err != nil:
 				return err
@@ -58,15 +58,17 @@ func (rel *release) survey(ctx context.Context) error {
 		}
 	}
 	if len(taken) > 0 {
-		return fmt.Errorf("%w: %s; delete that add-on, or leave the object out with a patch that says \"$patch: delete\"", ErrConflict, some(taken))
+		return fmt.Errorf("%w: %s; delete that add-on, or leave the object out with a patch that says \"$patch: delete\"",
+			ErrConflict, firstFew(taken))
 	}
 	if len(foreign) > 0 {
-		return fmt.Errorf("%w: the cluster already has %s; use %s to take over what is there", ErrConflict, some(foreign), rel.Spell("adopt"))
+		return fmt.Errorf("%w: the cluster already has %s; use %s to take over what is there",
+			ErrConflict, firstFew(foreign), rel.OptionName("adopt"))
 	}
 	rel.setOwners()
-	rel.yieldReplicas()
+	rel.keepScaledReplicas()
 	rel.injectKnownCAs()
-	rel.warnOfHelm(ctx)
+	rel.warnAboutHelm(ctx)
 	return nil
 }
 
@@ -74,9 +76,9 @@ func (rel *release) servedByAddon(o *object) bool {
 	return slices.ContainsFunc(rel.objects, func(api *object) bool { return api.serves(o.Ref) })
 }
 
-// holder returns the other add-on that owns an object. Where none does, free
+// otherOwner returns the other add-on that owns an object. Where none does, free
 // says whether the object may be taken without asking.
-func (rel *release) holder(ctx context.Context, o *object) (owner string, free bool, err error) {
+func (rel *release) otherOwner(ctx context.Context, o *object) (owner string, free bool, err error) {
 	owner = o.live.GetLabels()[AddonLabel]
 	if owner == "" {
 		// Our own object, if somebody only took the label off.
@@ -89,7 +91,7 @@ func (rel *release) holder(ctx context.Context, o *object) (owner string, free b
 	if rel.members[owner] {
 		return "", true, nil // it is in this run, and no longer wants the object
 	}
-	inv, err := rel.load(ctx, owner)
+	inv, err := rel.loadInventory(ctx, owner)
 	if apierrors.IsForbidden(err) {
 		return owner, false, nil
 	} else if err != nil {
@@ -111,22 +113,23 @@ func installer(live *unstructured.Unstructured) string {
 	return ""
 }
 
-func (rel *release) warnOfHelm(ctx context.Context) {
+func (rel *release) warnAboutHelm(ctx context.Context) {
 	for _, o := range rel.objects {
 		if !o.adopt {
 			continue
 		}
 		if annotations := o.live.GetAnnotations(); annotations[helmRelease] != "" {
-			warnf(ctx, "Helm still lists release %[1]s, and uninstalling it would delete the adopted objects; make Helm forget it with: kubectl delete secret -n %[2]s -l owner=helm,name=%[1]s",
+			warnf(ctx, "Helm still lists release %[1]s, and uninstalling it would delete the adopted objects; "+
+				"make Helm forget it with: kubectl delete secret -n %[2]s -l owner=helm,name=%[1]s",
 				annotations[helmRelease], annotations[helmNamespace])
 		}
 	}
 }
 
-// share prepares a Namespace, which any number of add-ons may have, and which
+// shareNamespace prepares a Namespace, which any number of add-ons may have, and which
 // may have been there before them. Each applies it as a manager of its own, and
 // leaves alone a label or annotation that another manager has set otherwise.
-func (rel *release) share(ctx context.Context, o *object) {
+func (rel *release) shareNamespace(ctx context.Context, o *object) {
 	if !kinds.IsSystemNamespace(o.Name) && (o.live == nil || o.live.GetLabels()[managedLabel] != "") {
 		setMeta(o.want, "labels", managedLabel, "true")
 	}
@@ -161,8 +164,8 @@ func (rel *release) managerOf(o *object) string {
 	return fieldManager
 }
 
-// yieldReplicas leaves the size of a workload to the add-on's own autoscaler.
-func (rel *release) yieldReplicas() {
+// keepScaledReplicas leaves the size of a workload to the add-on's own autoscaler.
+func (rel *release) keepScaledReplicas() {
 	for _, hpa := range rel.objects {
 		if !hpa.is("autoscaling", "HorizontalPodAutoscaler") {
 			continue
@@ -173,15 +176,16 @@ func (rel *release) yieldReplicas() {
 				continue
 			}
 			// An autoscaler never scales up from zero.
-			if replicas, _, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas"); replicas > 0 && o.content().Get("spec", "replicas") != nil {
+			replicas, _, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas")
+			if replicas > 0 && o.content().Get("spec", "replicas") != nil {
 				_ = unstructured.SetNestedField(o.want.Object, replicas, "spec", "replicas")
 			}
 		}
 	}
 }
 
-// some lists the first few items.
-func some(items []string) string {
+// firstFew lists the first few items.
+func firstFew(items []string) string {
 	const most = 5
 	if len(items) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)

@@ -20,19 +20,21 @@ import (
 // immutable matches the ways in which the server says that a field cannot
 // change. ssa's own test takes any invalid object for that, and would delete a
 // working object for one that can never be created.
-var immutable = regexp.MustCompile(`immutable|cannot change|may not change|updates to .* are forbidden|may not be (changed|updated)`)
+var immutable = regexp.MustCompile(
+	`immutable|cannot change|may not change|updates to .* are forbidden|may not be (changed|updated)`)
 
-// rehearse tries the writes as a dry run, so that one that cannot be made stops
+// validate tries the writes as a dry run, so that one that cannot be made stops
 // an upgrade before its first write, not in its middle.
-func (rel *release) rehearse(ctx context.Context) error {
-	if !slices.ContainsFunc(rel.objects, func(o *object) bool { return o.live != nil && !o.HoldsData() }) && rel.result.Previous == "" {
-		return nil // nothing runs yet
+func (rel *release) validate(ctx context.Context) error {
+	running := slices.ContainsFunc(rel.objects, func(o *object) bool { return o.live != nil && !o.HoldsData() })
+	if !rel.changing && !rel.Recreate || !running && rel.result.Previous == "" {
+		return nil
 	}
-	return parallel.Each(ctx, rel.objects, inFlight, func(ctx context.Context, o *object) error {
-		if _, same := rel.wasSettled(o); same || o.isJob() && o.live != nil || o.generate != nil {
+	return parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) error {
+		if _, same := rel.isCached(o); same || o.isJob() && o.live != nil || o.generate != nil {
 			return nil
 		}
-		_, err := rel.dryApply(ctx, o)
+		_, err := rel.dryRunApply(ctx, o)
 		switch {
 		case rel.Recreate && o.needsRecreating(err):
 			o.recreate = true
@@ -43,7 +45,7 @@ func (rel *release) rehearse(ctx context.Context) error {
 	})
 }
 
-func (rel *release) dryApply(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+func (rel *release) dryRunApply(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
 	u := o.want.DeepCopy()
 	ssautils.RemoveCABundleFromCRD(u) // as ssa does with a placeholder when it applies
 	// The server can try all but a change of strategy, which switchStrategy makes.
@@ -51,7 +53,8 @@ func (rel *release) dryApply(ctx context.Context, o *object) (*unstructured.Unst
 	if field != "" {
 		_ = unstructured.SetNestedMap(u.Object, map[string]any{"type": "RollingUpdate"}, "spec", field)
 	}
-	err := rel.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(rel.managerOf(o)), client.ForceOwnership, client.DryRunAll)
+	err := rel.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(rel.managerOf(o)),
+		client.ForceOwnership, client.DryRunAll)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o, err)
 	}
@@ -70,23 +73,24 @@ func isImmutable(err error) bool {
 	return apierrors.IsInvalid(err) && immutable.MatchString(err.Error())
 }
 
-// needsRecreating reports whether making the object anew would get past err, and lose no data.
+// needsRecreating reports whether making the object again would get past err, and lose no data.
 func (o *object) needsRecreating(err error) bool {
-	return isImmutable(err) && o.live != nil && !mustStay(o.live) && !hasOtherFaults(err)
+	return isImmutable(err) && o.live != nil && !isProtected(o.live) && !hasOtherCauses(err)
 }
 
-// hasOtherFaults reports whether the server would refuse the object even as a new one.
-func hasOtherFaults(err error) bool {
+// hasOtherCauses reports whether the server would refuse the object even as a new one.
+func hasOtherCauses(err error) bool {
 	var status *apierrors.StatusError
 	if !errors.As(err, &status) || status.ErrStatus.Details == nil {
 		return false
 	}
-	return slices.ContainsFunc(status.ErrStatus.Details.Causes, func(c metav1.StatusCause) bool { return !immutable.MatchString(c.Message) })
+	return slices.ContainsFunc(status.ErrStatus.Details.Causes,
+		func(c metav1.StatusCause) bool { return !immutable.MatchString(c.Message) })
 }
 
 func (rel *release) explain(o *object, err error) error {
 	if o.needsRecreating(err) {
-		return fmt.Errorf("%w; use %s to delete the object and make it anew", err, rel.Spell("recreate"))
+		return fmt.Errorf("%w; use %s to delete the object and create it again", err, rel.OptionName("recreate"))
 	}
 	return err
 }

@@ -16,8 +16,11 @@ import (
 // later version can drop them. Those of `kubectl edit`, `scale` and `rollout
 // restart` are left out: taking away a restart's annotation is another restart.
 var installers = func() (all []ssa.FieldManager) {
-	for _, name := range []string{"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubectl-last-applied", "before-first-apply", "helm"} {
-		for _, operation := range []metav1.ManagedFieldsOperationType{metav1.ManagedFieldsOperationUpdate, metav1.ManagedFieldsOperationApply} {
+	for _, name := range []string{
+		"kubectl", "kubectl-client-side-apply", "kubectl-create", "kubectl-replace", "kubectl-last-applied",
+		"before-first-apply", "helm",
+	} {
+		for _, operation := range []metav1.ManagedFieldsOperationType{"Update", "Apply"} {
 			all = append(all, ssa.FieldManager{Name: name, ExactMatch: true, OperationType: operation})
 		}
 	}
@@ -29,7 +32,9 @@ var installerAnnotations = []string{lastApplied, helmRelease, helmNamespace}
 // afterAdoption takes the result of a dry-run apply, which still has what the
 // earlier installer set and the bundle does not, and removes that as adoption
 // will. Without this a dry run would hide the very changes that restart pods.
-func (rel *release) afterAdoption(ctx context.Context, live, merged *unstructured.Unstructured) *unstructured.Unstructured {
+func (rel *release) afterAdoption(
+	ctx context.Context, live, merged *unstructured.Unstructured,
+) *unstructured.Unstructured {
 	theirs, staying := &fieldpath.Set{}, &fieldpath.Set{}
 	for _, entry := range merged.GetManagedFields() {
 		if entry.FieldsV1 == nil {
@@ -39,7 +44,8 @@ func (rel *release) afterAdoption(ctx context.Context, live, merged *unstructure
 		if err != nil {
 			continue
 		}
-		if entry.Subresource == "" && slices.ContainsFunc(installers, func(m ssa.FieldManager) bool { return m.Name == entry.Manager }) {
+		if entry.Subresource == "" &&
+			slices.ContainsFunc(installers, func(m ssa.FieldManager) bool { return m.Name == entry.Manager }) {
 			theirs = theirs.Union(&set)
 		} else {
 			staying = staying.Union(&set)

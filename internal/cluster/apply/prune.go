@@ -17,9 +17,9 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// sweep deletes objects of one inventory. It is the only place that decides
+// pruner deletes objects of one inventory. It is the only place that decides
 // whether an object that is no longer wanted may go.
-type sweep struct {
+type pruner struct {
 	*run
 	inv    *Inventory
 	result *Result
@@ -55,9 +55,9 @@ func wave(r Ref) int {
 	return waveWorkloads
 }
 
-// discard deletes the entries that unwanted picks, and strikes them off. Those
-// that must be kept stay in the inventory, for a later run with a flag.
-func (s *sweep) discard(ctx context.Context, unwanted func(Entry) bool) error {
+// prune deletes the entries that unwanted picks, and forgets them. Those
+// that must be kept stay in the inventory, for a later run that may delete them.
+func (s *pruner) prune(ctx context.Context, unwanted func(Entry) bool) error {
 	var waves [waveCount][]*removal
 	for i, e := range s.inv.Objects {
 		if unwanted(e) {
@@ -72,8 +72,8 @@ func (s *sweep) discard(ctx context.Context, unwanted func(Entry) bool) error {
 	stopsControllers := !s.upgrade || len(waves[waveWorkloads])+len(waves[waveAccess]) > 0
 	for n, removals := range waves {
 		// One object that cannot go does not stop the rest of its wave.
-		err := parallel.Each(ctx, removals, inFlight, func(ctx context.Context, r *removal) error {
-			r.verdict, r.err = s.discardOne(ctx, *r.Entry)
+		err := parallel.Each(ctx, removals, concurrency, func(ctx context.Context, r *removal) error {
+			r.decision, r.err = s.pruneOne(ctx, *r.Entry)
 			return nil
 		})
 		if err != nil {
@@ -86,7 +86,7 @@ func (s *sweep) discard(ctx context.Context, unwanted func(Entry) bool) error {
 				s.record(r)
 			}
 			if r.err == nil && r.delete != nil && wait && errs == nil {
-				r.err = s.awaitGone(ctx, r.delete)
+				r.err = s.waitDeleted(ctx, r.delete)
 			}
 			if r.err != nil {
 				errs = append(errs, r.err)
@@ -103,24 +103,25 @@ func (s *sweep) discard(ctx context.Context, unwanted func(Entry) bool) error {
 // removal is one unwanted entry, with what came of it.
 type removal struct {
 	*Entry
-	verdict
+	decision
 	err error
 }
 
-// record reports a verdict. Upgrades tell of an object that they keep only once.
-func (s *sweep) record(r *removal) {
+// record reports a decision. Upgrades tell of an object that they keep only once.
+func (s *pruner) record(r *removal) {
 	if r.delete != nil {
 		s.result.add(r.Ref, Deleted)
 	} else if r.reason != "" && (!s.upgrade || !r.Dropped || s.Allow != Allow{}) {
 		s.result.Changes = append(s.result.Changes, Change{Ref: r.Ref, Action: Kept, Reason: r.reason})
 	}
-	if r.Dropped = true; r.reason != "" {
+	r.Dropped = true
+	if r.reason != "" {
 		s.kept = append(s.kept, r.Ref)
 	}
 }
 
-// verdict is what becomes of one unwanted object.
-type verdict struct {
+// decision is what becomes of one unwanted object.
+type decision struct {
 	// delete is the live object, if it is to go.
 	delete *unstructured.Unstructured
 	// reason says why it stays, where the user should know.
@@ -129,17 +130,18 @@ type verdict struct {
 	remember bool
 }
 
-func (s *sweep) discardOne(ctx context.Context, e Entry) (verdict, error) {
+func (s *pruner) pruneOne(ctx context.Context, e Entry) (decision, error) {
 	live, err := s.get(ctx, e.Ref)
 	switch {
 	case apierrors.IsForbidden(err) && e.Dropped && s.Allow == (Allow{}):
-		return verdict{remember: true}, nil // kept before, and no part of the versions that the account is for
-	case err != nil && !apierrors.IsForbidden(err) && slices.ContainsFunc(s.inv.Objects, func(api Entry) bool { return api.serves(e.Ref) }):
-		return verdict{reason: "the add-on's own API server does not answer", remember: true}, nil // and may never
+		return decision{remember: true}, nil // kept before, and no part of the versions that the account is for
+	case err != nil && !apierrors.IsForbidden(err) &&
+		slices.ContainsFunc(s.inv.Objects, func(api Entry) bool { return api.serves(e.Ref) }):
+		return decision{reason: "the add-on's own API server does not answer", remember: true}, nil // and may never
 	case live == nil:
-		return verdict{}, err
+		return decision{}, err
 	}
-	v, err := s.judge(ctx, e, live)
+	v, err := s.decide(ctx, e, live)
 	switch {
 	case err != nil || s.DryRun:
 		return v, err
@@ -149,47 +151,47 @@ func (s *sweep) discardOne(ctx context.Context, e Entry) (verdict, error) {
 	return v, s.disown(ctx, live, s.inv.Name)
 }
 
-func (s *sweep) judge(ctx context.Context, e Entry, live *unstructured.Unstructured) (verdict, error) {
+func (s *pruner) decide(ctx context.Context, e Entry, live *unstructured.Unstructured) (decision, error) {
 	switch {
 	case e.isNamespace() && (live.GetLabels()[managedLabel] == "" || kinds.IsSystemNamespace(e.Name)):
-		return verdict{}, nil // it was there before the add-on
+		return decision{}, nil // it was there before the add-on
 	case !e.isNamespace() && live.GetLabels()[AddonLabel] != s.inv.Name:
-		return verdict{}, nil // somebody else has it now
+		return decision{}, nil // somebody else has it now
 	case s.wanted[e.ID()] != "":
-		return verdict{remember: true}, nil // until the add-on that wants it has it
+		return decision{remember: true}, nil // until the add-on that wants it has it
 	}
-	reason, err := s.protects(ctx, e, live)
+	reason, err := s.keepReason(ctx, e, live)
 	if err != nil || reason != "" {
-		return verdict{reason: reason, remember: true}, err
+		return decision{reason: reason, remember: true}, err
 	}
-	return verdict{delete: live}, nil
+	return decision{delete: live}, nil
 }
 
-// protects says why deleting an object would take more than was asked for.
-func (s *sweep) protects(ctx context.Context, e Entry, live *unstructured.Unstructured) (reason string, err error) {
+// keepReason says why deleting an object would take more than was asked for.
+func (s *pruner) keepReason(ctx context.Context, e Entry, live *unstructured.Unstructured) (reason string, err error) {
 	switch {
-	case asksToStay(live):
+	case hasKeepAnnotation(live):
 		return "an annotation says to keep it", nil
 	case e.isCRD() && !s.Allow.CRDs:
-		return s.Spell("delete-crds") + " deletes it, with every resource of its kind", nil
+		return s.OptionName("delete-crds") + " deletes it, with every resource of its kind", nil
 	case e.isNamespace() && !s.Allow.Namespaces:
-		return s.Spell("delete-namespaces") + " deletes it, with all that it holds", nil
+		return s.OptionName("delete-namespaces") + " deletes it, with all that it holds", nil
 	case e.isVolume() && !s.Allow.Volumes:
-		return s.Spell("delete-volumes") + " deletes it, with its data", nil
+		return s.OptionName("delete-volumes") + " deletes it, with its data", nil
 	case ownsClaims(live) && !s.Allow.Volumes:
-		return s.Spell("delete-volumes") + " deletes it, with its volume claims", nil
+		return s.OptionName("delete-volumes") + " deletes it, with its volume claims", nil
 	case e.Unlocks && !s.Allow.Volumes:
-		return "the add-on's volumes may need it; " + s.Spell("delete-volumes") + " deletes it", nil
+		return "the add-on's volumes may need it; " + s.OptionName("delete-volumes") + " deletes it", nil
 	case e.isCRD():
 		kind := kinds.DefinedBy(manifest.Object{Content: live.Object})
 		return s.usedBy(ctx, func(id manifest.ID) bool { return id.Group == kind.Group && id.Kind == kind.Kind })
 	case e.isNamespace():
-		return s.protectsNamespace(ctx, e)
+		return s.namespaceKeepReason(ctx, e)
 	}
 	return "", nil
 }
 
-func (s *sweep) protectsNamespace(ctx context.Context, e Entry) (reason string, err error) {
+func (s *pruner) namespaceKeepReason(ctx context.Context, e Entry) (reason string, err error) {
 	if user := s.namespaces[e.Name]; user != "" {
 		return "the add-on " + user + " uses it", nil
 	}
@@ -199,7 +201,7 @@ func (s *sweep) protectsNamespace(ctx context.Context, e Entry) (reason string, 
 			return "", fmt.Errorf("look for volume claims in %s: %w", e, err)
 		}
 		if len(claims.Items) > 0 {
-			return fmt.Sprintf("it holds the volume claim %s; add %s", claims.Items[0].Name, s.Spell("delete-volumes")), nil
+			return fmt.Sprintf("it holds the volume claim %s; add %s", claims.Items[0].Name, s.OptionName("delete-volumes")), nil
 		}
 	}
 	return s.usedBy(ctx, func(id manifest.ID) bool { return id.Namespace == e.Name || id == e.ID() })
@@ -207,7 +209,7 @@ func (s *sweep) protectsNamespace(ctx context.Context, e Entry) (reason string, 
 
 // usedBy says who needs a CRD or Namespace, of which holds tells the contents:
 // another add-on, or an object that was kept.
-func (s *sweep) usedBy(ctx context.Context, holds func(manifest.ID) bool) (reason string, err error) {
+func (s *pruner) usedBy(ctx context.Context, holds func(manifest.ID) bool) (reason string, err error) {
 	for id, addon := range s.wanted {
 		if holds(id) {
 			return "the add-on " + addon + " uses it", nil
@@ -218,7 +220,7 @@ func (s *sweep) usedBy(ctx context.Context, holds func(manifest.ID) bool) (reaso
 			return fmt.Sprintf("it would take %s with it", ref), nil
 		}
 	}
-	all, err := s.loadAll(ctx)
+	all, err := s.loadInventories(ctx)
 	for _, inv := range all {
 		if s.DryRun && s.members[inv.Name] || inv.Name == s.inv.Name {
 			continue
@@ -243,28 +245,29 @@ func (c *Cluster) deleteObject(ctx context.Context, live *unstructured.Unstructu
 	if live.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	err := c.client.Delete(ctx, live.DeepCopy(), client.Preconditions{UID: new(live.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	err := c.client.Delete(ctx, live.DeepCopy(), client.Preconditions{UID: new(live.GetUID())},
+		client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete %s: %w", refOf(live), err)
 	}
 	return nil
 }
 
-func (r *run) deleteNow(ctx context.Context, live *unstructured.Unstructured) error {
+func (r *run) deleteAndWait(ctx context.Context, live *unstructured.Unstructured) error {
 	if err := r.deleteObject(ctx, live); err != nil {
 		return err
 	}
-	return r.awaitGone(ctx, live)
+	return r.waitDeleted(ctx, live)
 }
 
-func (r *run) awaitGone(ctx context.Context, deleted *unstructured.Unstructured) error {
+func (r *run) waitDeleted(ctx context.Context, deleted *unstructured.Unstructured) error {
 	waiting, err := poll(ctx, r.Timeout, func() (string, error) {
 		live, err := r.get(ctx, refOf(deleted))
 		if live == nil || live.GetUID() != deleted.GetUID() {
 			return "", err
 		}
 		if finalizers := live.GetFinalizers(); len(finalizers) > 0 {
-			return "it has the finalizer " + some(finalizers), nil
+			return "it has the finalizer " + firstFew(finalizers), nil
 		}
 		return "it is still terminating", nil
 	})

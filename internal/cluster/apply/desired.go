@@ -18,6 +18,9 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
+// serverMetadata names the fields of metadata that only the server sets.
+var serverMetadata = []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"}
+
 // object is one object of a release, from what is wanted to what is there.
 type object struct {
 	Ref
@@ -38,9 +41,9 @@ type object struct {
 
 func (o *object) content() manifest.Object { return manifest.Object{Content: o.want.Object} }
 
-// desire works out the objects as they are to be applied. It goes on past one
+// buildObjects works out the objects as they are to be applied. It goes on past one
 // that is at fault, so that no other add-on prunes what this one is to take over.
-func (rel *release) desire() (first error) {
+func (rel *release) buildObjects() (first error) {
 	byID := map[manifest.ID]*object{}
 	for _, source := range rel.addon.Objects {
 		o, err := rel.newObject(source)
@@ -88,12 +91,13 @@ func (rel *release) newObject(source manifest.Object) (*object, error) {
 	}
 	// Manifests that were saved from a cluster have these, and an apply must not.
 	delete(u.Object, "status")
-	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
+	for _, field := range serverMetadata {
 		unstructured.RemoveNestedField(u.Object, "metadata", field)
 	}
 	o := &object{Ref: refOf(u), want: u}
 	for _, field := range []string{"labels", "annotations"} {
-		if _, _, err := unstructured.NestedNullCoercingStringMap(u.Object, "metadata", field); err != nil && source.Get("metadata", field) != nil {
+		_, _, err := unstructured.NestedNullCoercingStringMap(u.Object, "metadata", field)
+		if err != nil && source.Get("metadata", field) != nil {
 			return nil, fmt.Errorf("%s: every value of metadata.%s must be a string: put it in quotes", o, field)
 		}
 	}
@@ -116,12 +120,15 @@ func (rel *release) namespaced(o manifest.Object) (bool, error) {
 	if err == nil {
 		return mapping.Scope.Name() == meta.RESTScopeNameNamespace, nil
 	}
-	aggregated := slices.ContainsFunc(rel.addon.Objects, func(api manifest.Object) bool { return RefOf(api).serves(RefOf(o)) })
+	aggregated := slices.ContainsFunc(rel.addon.Objects,
+		func(api manifest.Object) bool { return RefOf(api).serves(RefOf(o)) })
 	switch {
 	case aggregated:
 		return rel.custom.Namespaced(o), nil
 	case meta.IsNoMatchError(err):
-		return false, fmt.Errorf("the cluster does not serve %s %s, which %s needs: install the add-on that has its CRD first", o.APIVersion(), o.Kind(), o)
+		return false, fmt.Errorf(
+			"the cluster does not serve %s %s, which %s needs: install the add-on that has its CRD first", o.APIVersion(),
+			o.Kind(), o)
 	}
 	return false, fmt.Errorf("look up %s %s: %w", o.APIVersion(), o.Kind(), err)
 }
