@@ -5,186 +5,6 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged # for the host's network, and nothing else
 ---
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
-  name: addons.bundlectl.dev
-spec:
-  group: bundlectl.dev
-  scope: Cluster
-  names: {kind: Addon, plural: addons, singular: addon}
-  versions:
-  - name: v1
-    served: true
-    storage: true
-    subresources: {status: {}}
-    additionalPrinterColumns:
-    - {name: Version, type: string, jsonPath: .status.version}
-    - {name: Healthy, type: string, jsonPath: '.status.conditions[?(@.type=="Healthy")].status'}
-    - {name: Sync, type: string, jsonPath: '.status.conditions[?(@.type=="Synced")].reason'}
-    - {name: Message, type: string, jsonPath: '.status.conditions[?(@.type=="Healthy")].message'}
-    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-    schema:
-      openAPIV3Schema:
-        description: An Addon asks the operator to keep the add-on of its name installed.
-        type: object
-        required: [spec]
-        properties:
-          apiVersion: {type: string}
-          kind: {type: string}
-          metadata:
-            type: object
-            properties:
-              name: {type: string, maxLength: 63}
-          spec:
-            description: Where the add-on comes from (one of catalog, url, git, oci and configMap), and how it is customised.
-            type: object
-            properties:
-              enabled: {type: boolean, description: True unless given. An add-on that is switched off is removed.}
-              version: {type: string, description: "A range, or an exact version, which pins the add-on."}
-              catalog: {type: string, description: "The catalog to choose from: an oci://, s3://, gs:// or https:// address."}
-              channel: {type: string, description: "The channel to follow: stable unless given."}
-              url: {type: string, description: The https address of a manifest or a packed bundle.}
-              digest: {type: string, description: The SHA-256 that the bytes at url must have.}
-              git:
-                description: A source in a git repository. The operator's image must have git.
-                type: object
-                required: [url]
-                properties:
-                  url: {type: string, description: The repository.}
-                  ref: {type: string, description: "A branch, tag or full commit hash."}
-                  path: {type: string, description: The source within the repository.}
-              oci: {type: string, description: "A bundle in a registry: oci://HOST/PATH:TAG or oci://HOST/PATH@DIGEST."}
-              configMap:
-                description: A bundle that `bundlectl render --format configmap` put in the cluster.
-                type: object
-                properties:
-                  namespace: {type: string, description: kube-system unless given.}
-                  name: {type: string, description: bundlectl.bundle.ADDON unless given.}
-              requires:
-                description: Add-ons to wait for, beside those that the bundle names.
-                type: array
-                items:
-                  type: object
-                  required: [name]
-                  properties:
-                    name: {type: string}
-                    version: {type: string}
-              namespace: {type: string, description: Moves the add-on to this namespace.}
-              labels:
-                description: Labels for every object, but not for pod templates or selectors.
-                type: object
-                additionalProperties: {type: string}
-              imageRegistry: {type: string, description: Moves every image to this HOST/PATH.}
-              patches:
-                description: Patches, applied in order. One that matches nothing is an error.
-                type: array
-                items:
-                  type: object
-                  properties:
-                    patch: {type: string, description: "A strategic-merge patch or a JSON patch, as YAML or JSON text."}
-                    target:
-                      description: The objects to patch, chosen as kustomize does.
-                      type: object
-                      properties:
-                        group: {type: string}
-                        version: {type: string}
-                        kind: {type: string}
-                        name: {type: string}
-                        namespace: {type: string}
-                        labelSelector: {type: string}
-                        annotationSelector: {type: string}
-              secrets:
-                description: Secrets that are generated in the cluster once, and kept across upgrades.
-                type: array
-                items:
-                  type: object
-                  required: [name]
-                  properties:
-                    name: {type: string}
-                    namespace: {type: string, description: That of the add-on's workloads unless given.}
-                    random:
-                      description: Keys that get random letters and digits.
-                      type: array
-                      items:
-                        type: object
-                        required: [key]
-                        properties:
-                          key: {type: string}
-                          length: {type: integer, minimum: 8, maximum: 4096, description: 32 unless given.}
-                    certificate:
-                      description: Fills ca.crt, tls.crt and tls.key.
-                      type: object
-                      properties:
-                        service: {type: string, description: The Service that it is for. Webhooks and APIServices that call it get the CA.}
-                        dnsNames: {type: array, items: {type: string}}
-                        validFor: {type: string, description: A duration such as 365d. Ten years unless given.}
-              trust:
-                description: Accept only heads that are signed.
-                type: object
-                required: [secret]
-                properties:
-                  secret: {type: string, minLength: 1, description: A Secret in the operator's namespace whose values are public keys.}
-                  origin: {type: string, description: The only origin accepted.}
-                  minSequence: {type: integer, minimum: 0, maximum: 9007199254740991, description: The lowest sequence accepted.}
-                  allowExpiredFor: {type: string, description: "How long past its expiry a head is accepted, such as 180d."}
-              credentialsSecret:
-                description: >-
-                  A Secret in the operator's namespace that opens the catalog. Its keys are token, or username
-                  and password, or .dockerconfigjson, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY;
-                  and ca.crt, tls.crt and tls.key.
-                type: string
-              plainHTTP: {type: boolean, description: Speak plain HTTP to a registry.}
-              interval: {type: string, description: The time between two readings of the source. 5m unless given.}
-              suspend: {type: boolean, description: "Stop all changes, and lift the protection. Health is still reported."}
-              adopt: {type: boolean, description: Take over objects that kubectl or Helm installed.}
-              recreate: {type: boolean, description: "Delete an object, to make it anew, where an immutable field changes."}
-              delete:
-                description: Allows objects that hold data to be deleted once they are no longer wanted.
-                type: object
-                properties:
-                  crds: {type: boolean}
-                  namespaces: {type: boolean}
-                  volumes: {type: boolean}
-              serviceAccount:
-                description: The NAMESPACE/NAME to act as, such as the one that `bundlectl rbac` prints.
-                type: string
-                pattern: ^[a-z0-9-]+/[a-z0-9.-]+$
-              protect: {type: boolean, description: Refuse others' edits to the add-on's objects. Needs Kubernetes 1.30.}
-              protectExcept: {type: array, items: {type: string}, description: Further users who may edit them.}
-          status:
-            type: object
-            properties:
-              observedGeneration: {type: integer}
-              version: {type: string, description: The installed version.}
-              digest: {type: string, description: The digest of the installed bundle.}
-              held: {type: string, description: Why that version stays although the channel's pick is older.}
-              kubernetes: {type: string, description: The cluster version that it was chosen for.}
-              dependencies: {type: array, items: {type: string}, description: The add-ons that were installed for it.}
-              sequence: {type: integer, description: The highest sequence seen of the channel.}
-              sequences:
-                description: The highest sequence for each origin, channel and set of trusted keys. A head below it is refused.
-                type: object
-                additionalProperties: {type: integer}
-              rerunJobs: {type: string, description: The value of the annotation bundlectl.dev/rerun-jobs that was last acted on.}
-              errors: {type: array, items: {type: string}, description: The errors of the last attempt.}
-              warnings: {type: array, items: {type: string}, description: The warnings of the last resolution.}
-              conditions:
-                description: Healthy is about what runs, and Synced about whether that is what the spec asks for.
-                type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys: [type]
-                items:
-                  type: object
-                  required: [type, status, lastTransitionTime, reason, message]
-                  properties:
-                    type: {type: string}
-                    status: {type: string}
-                    observedGeneration: {type: integer}
-                    lastTransitionTime: {type: string, format: date-time}
-                    reason: {type: string}
-                    message: {type: string}
----
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -263,3 +83,413 @@ spec:
         - {name: tmp, mountPath: /tmp}
       volumes:
       - {name: tmp, emptyDir: {}}
+# What follows is generated from internal/operator by `make generate`.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: addons.bundlectl.dev
+spec:
+  group: bundlectl.dev
+  names:
+    kind: Addon
+    listKind: AddonList
+    plural: addons
+    singular: addon
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].status
+      name: Healthy
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Synced")].reason
+      name: Sync
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Healthy")].message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: Addon asks the operator to keep the add-on of its name installed.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            properties: {name: {type: string, maxLength: 63}}
+            type: object
+          spec:
+            description: |-
+              Spec says where the add-on comes from (one of catalog, url, git, oci and
+              configMap), how it is customised and how it is installed.
+            properties:
+              adopt:
+                description: Take over objects that kubectl or Helm installed.
+                type: boolean
+              catalog:
+                description: 'The catalog to choose from: an oci://, s3://, gs://
+                  or https:// address.'
+                type: string
+              channel:
+                description: The channel to follow. The default is stable.
+                type: string
+              configMap:
+                description: A bundle that `bundlectl render --format configmap` put
+                  in the cluster.
+                properties:
+                  name:
+                    description: The default is bundlectl.bundle.ADDON.
+                    type: string
+                  namespace:
+                    description: The default is kube-system.
+                    type: string
+                type: object
+              credentialsSecret:
+                description: |-
+                  A Secret in the operator's namespace that opens the catalog. Its keys are
+                  token, or username and password, or .dockerconfigjson, or AWS_ACCESS_KEY_ID
+                  and AWS_SECRET_ACCESS_KEY; and ca.crt, tls.crt and tls.key.
+                type: string
+              delete:
+                description: Allow objects that hold data to be deleted once they
+                  are no longer wanted.
+                properties:
+                  crds:
+                    description: CRDs, and with them every resource of their kinds.
+                    type: boolean
+                  namespaces:
+                    description: Namespaces, and with them all that they hold.
+                    type: boolean
+                  volumes:
+                    description: Volume claims and volumes.
+                    type: boolean
+                type: object
+              digest:
+                description: The SHA-256 that the bytes at url must have.
+                type: string
+              enabled:
+                description: The default is true. An add-on that is switched off is
+                  removed.
+                type: boolean
+              git:
+                description: A source in a git repository. The operator's image must
+                  have git.
+                properties:
+                  path:
+                    description: The source within the repository.
+                    type: string
+                  ref:
+                    description: A branch, tag or full commit hash.
+                    type: string
+                  url:
+                    description: The repository.
+                    type: string
+                required:
+                - url
+                type: object
+              imageRegistry:
+                description: Rewrite every image reference to this HOST/PATH.
+                type: string
+              interval:
+                description: How often the source is checked. The default is 5m.
+                type: string
+              labels:
+                additionalProperties:
+                  type: string
+                description: Labels for every object, but not for pod templates or
+                  selectors.
+                type: object
+              namespace:
+                description: Move the add-on to this namespace.
+                type: string
+              oci:
+                description: 'A bundle in a registry: oci://HOST/PATH:TAG or oci://HOST/PATH@DIGEST.'
+                type: string
+              patches:
+                description: Patches, applied in order. One that matches nothing is
+                  an error.
+                items:
+                  description: Patch changes some of the add-on's objects.
+                  properties:
+                    patch:
+                      description: A strategic-merge patch or a JSON patch, as YAML
+                        or JSON text.
+                      type: string
+                    target:
+                      description: Target selects objects as kustomize does.
+                      properties:
+                        annotationSelector:
+                          type: string
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                  type: object
+                type: array
+              plainHTTP:
+                description: Use plain HTTP with a registry.
+                type: boolean
+              protect:
+                description: Deny others' edits to the add-on's objects. Needs Kubernetes
+                  1.30.
+                type: boolean
+              protectExcept:
+                description: Further users who may edit them.
+                items:
+                  type: string
+                type: array
+              recreate:
+                description: Delete an object and create it again when an immutable
+                  field changes.
+                type: boolean
+              requires:
+                description: Add-ons to wait for, beside those that the bundle names.
+                items:
+                  description: Requirement names an add-on, and optionally a range
+                    of its versions.
+                  properties:
+                    name:
+                      type: string
+                    version:
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+              secrets:
+                description: Secrets that are generated in the cluster once, and kept
+                  across upgrades.
+                items:
+                  description: Secret declares a Secret whose values are generated
+                    in the cluster.
+                  properties:
+                    certificate:
+                      description: Fills ca.crt, tls.crt and tls.key.
+                      properties:
+                        dnsNames:
+                          items:
+                            type: string
+                          type: array
+                        service:
+                          description: The Service that it is for. Webhooks and APIServices
+                            that call it get the CA.
+                          type: string
+                        validFor:
+                          description: A duration such as 365d. The default is ten
+                            years.
+                          type: string
+                      type: object
+                    name:
+                      type: string
+                    namespace:
+                      description: The default is the namespace of the add-on's workloads.
+                      type: string
+                    random:
+                      description: Keys that get random letters and digits.
+                      items:
+                        description: Random is one random value.
+                        properties:
+                          key:
+                            type: string
+                          length:
+                            description: The default is 32.
+                            maximum: 4096
+                            minimum: 8
+                            type: integer
+                        required:
+                        - key
+                        type: object
+                      type: array
+                  required:
+                  - name
+                  type: object
+                type: array
+              serviceAccount:
+                description: The NAMESPACE/NAME to impersonate, such as the one that
+                  `bundlectl rbac` prints.
+                pattern: ^[a-z0-9-]+/[a-z0-9.-]+$
+                type: string
+              suspend:
+                description: Stop all changes, and remove the protection. Health is
+                  still reported.
+                type: boolean
+              trust:
+                description: Accept only heads that are signed.
+                properties:
+                  allowExpiredFor:
+                    description: How long past its expiry a head is accepted, such
+                      as 180d.
+                    type: string
+                  minSequence:
+                    description: The lowest sequence accepted.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  origin:
+                    description: The only origin accepted.
+                    type: string
+                  secret:
+                    description: A Secret in the operator's namespace whose values
+                      are public keys.
+                    minLength: 1
+                    type: string
+                required:
+                - secret
+                type: object
+              url:
+                description: The https address of a manifest or a packed bundle.
+                type: string
+              version:
+                description: A range, or an exact version, which pins the add-on.
+                type: string
+            type: object
+          status:
+            description: Status is what the operator last found.
+            properties:
+              conditions:
+                description: Healthy is about what runs, and Synced about whether
+                  that is what the spec asks for.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              dependencies:
+                description: The add-ons that were installed for it.
+                items:
+                  type: string
+                type: array
+              digest:
+                description: The digest of the installed bundle.
+                type: string
+              errors:
+                description: The errors of the last attempt.
+                items:
+                  type: string
+                type: array
+              held:
+                description: Why that version stays although the channel's pick is
+                  older.
+                type: string
+              kubernetes:
+                description: The cluster version that it was chosen for.
+                type: string
+              observedGeneration:
+                description: The generation that this status is for.
+                format: int64
+                type: integer
+              rerunJobs:
+                description: The value of the annotation bundlectl.dev/rerun-jobs
+                  that was last acted on.
+                type: string
+              sequence:
+                description: The highest sequence seen of the channel.
+                format: int64
+                type: integer
+              sequences:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: The highest sequence for each origin, channel and set
+                  of trusted keys. A head below it is refused.
+                type: object
+              version:
+                description: The installed version.
+                type: string
+              warnings:
+                description: The warnings of the last resolution.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -61,14 +61,20 @@ func NewCommand() *cobra.Command {
 		},
 	}
 	f := cmd.Flags()
-	f.StringVar(&target.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, or the cluster that it runs in)")
+	f.StringVar(&target.Kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default: $KUBECONFIG, or the cluster that it runs in)")
 	f.StringVar(&target.Context, "context", "", "`name` of the kubeconfig context")
-	f.StringVar(&opts.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "bundlectl-system"), "`namespace` of the Secrets that Addons name, and of the leader's Lease ($POD_NAMESPACE)")
+	f.StringVar(&opts.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "bundlectl-system"),
+		"`namespace` of the Secrets that Addons name, and of the leader's Lease ($POD_NAMESPACE)")
 	f.StringVar(&opts.MetricsAddress, "metrics-listen", "127.0.0.1:9780", "`address` for /metrics, or empty for none")
-	f.StringVar(&opts.ProbeAddress, "probe-listen", "127.0.0.1:9781", "`address` for /healthz and /readyz, or empty for none")
-	f.DurationVar(&opts.Resync, "resync", time.Minute, "the longest `time` between two looks at an add-on and at the cluster's version")
-	f.StringVar(&policy, "policy", os.Getenv("BUNDLECTL_POLICY"), "Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
-	f.StringVar(&opts.Network.CAFile, "ca-file", os.Getenv("BUNDLECTL_CA_FILE"), "`file` of CA certificates to trust as well ($BUNDLECTL_CA_FILE)")
+	f.StringVar(&opts.ProbeAddress, "probe-listen", "127.0.0.1:9781",
+		"`address` for /healthz and /readyz, or empty for none")
+	f.DurationVar(&opts.Resync, "resync", time.Minute,
+		"the longest `time` between two checks of an add-on and of the cluster's version")
+	f.StringVar(&policy, "policy", os.Getenv("BUNDLECTL_POLICY"),
+		"Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
+	f.StringVar(&opts.Network.CAFile, "ca-file", os.Getenv("BUNDLECTL_CA_FILE"),
+		"`file` of CA certificates to trust as well ($BUNDLECTL_CA_FILE)")
 	return cmd
 }
 

@@ -8,7 +8,8 @@ import (
 )
 
 func gauge(name, help string, labels ...string) *prometheus.GaugeVec {
-	return promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{Name: "bundlectl_addon_" + name, Help: help}, append([]string{"addon"}, labels...))
+	opts := prometheus.GaugeOpts{Name: "bundlectl_addon_" + name, Help: help}
+	return promauto.With(metrics.Registry).NewGaugeVec(opts, append([]string{"addon"}, labels...))
 }
 
 var (
@@ -19,7 +20,7 @@ var (
 )
 
 func exportMetrics(addon *Addon, channel string) {
-	infoGauge.DeletePartialMatch(prometheus.Labels{"addon": addon.Name}) // one series for each add-on, however many versions pass
+	infoGauge.DeletePartialMatch(prometheus.Labels{"addon": addon.Name})
 	if addon.Status.Version != "" {
 		infoGauge.WithLabelValues(addon.Name, addon.Status.Version, channel).Set(1)
 	}
@@ -33,7 +34,7 @@ func exportMetrics(addon *Addon, channel string) {
 	sequenceGauge.WithLabelValues(addon.Name).Set(float64(addon.Status.Sequence))
 }
 
-func forgetMetrics(name string) {
+func deleteMetrics(name string) {
 	for _, g := range []*prometheus.GaugeVec{infoGauge, healthyGauge, syncedGauge, sequenceGauge} {
 		g.DeletePartialMatch(prometheus.Labels{"addon": name})
 	}

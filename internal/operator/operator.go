@@ -1,6 +1,8 @@
 // Package operator keeps a cluster's Addons installed and reports their health.
-// It decides when to resolve and apply; how is left to packages addonlist and
-// install, which the command line uses too.
+// It decides when to resolve and apply, and does both as the command line does.
+//
+// +groupName=bundlectl.dev
+// +versionName=v1
 package operator
 
 import (
@@ -36,8 +38,7 @@ type Options struct {
 	Namespace string
 	// MetricsAddress and ProbeAddress are where to listen. Empty is nowhere.
 	MetricsAddress, ProbeAddress string
-	// Resync is the longest time between two looks at an add-on and at the
-	// cluster's version. Zero is a minute.
+	// Resync is the longest time between two reconciles of an Addon. Zero is a minute.
 	Resync time.Duration
 	// Network holds the source policy and the CAs for every Addon.
 	Network catalog.Options
@@ -59,19 +60,22 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	}
 	scheme.AddKnownTypes(groupVersion, &Addon{}, &AddonList{})
 	metav1.AddToGroupVersion(scheme, groupVersion)
-	ours, err := labels.Parse(apply.AddonLabel)
+	installed, err := labels.Parse(apply.AddonLabel)
 	if err != nil {
 		return err
 	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme: scheme,
 		Cache: cache.Options{
-			DefaultLabelSelector: ours, DefaultTransform: cache.TransformStripManagedFields(),
-			ByObject: map[client.Object]cache.ByObject{&Addon{}: {Label: labels.Everything()}},
+			DefaultLabelSelector: installed,
+			DefaultTransform:     cache.TransformStripManagedFields(),
+			ByObject:             map[client.Object]cache.ByObject{&Addon{}: {Label: labels.Everything()}},
 		},
-		Metrics:                metricsserver.Options{BindAddress: cmp.Or(opts.MetricsAddress, "0")},
-		HealthProbeBindAddress: opts.ProbeAddress,
-		LeaderElection:         true, LeaderElectionID: "bundle-operator", LeaderElectionNamespace: opts.Namespace,
+		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(opts.MetricsAddress, "0")},
+		HealthProbeBindAddress:        opts.ProbeAddress,
+		LeaderElection:                true,
+		LeaderElectionID:              "bundle-operator",
+		LeaderElectionNamespace:       opts.Namespace,
 		LeaderElectionReleaseOnCancel: true,
 	})
 	if err != nil {
@@ -85,17 +89,17 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
-	own, err := apply.New(config)
+	cluster, err := apply.New(config)
 	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		Options: opts, config: config, client: direct, cluster: own,
+		Options: opts, config: config, client: direct, cluster: cluster,
 		events: mgr.GetEventRecorder("bundle-operator"), watcher: &watcher{cache: mgr.GetCache()},
 	}
 	err = builder.ControllerManagedBy(mgr).
 		For(&Addon{}, builder.WithPredicates(
-			predicate.Funcs{UpdateFunc: r.interruptOnDelete},
+			predicate.Funcs{UpdateFunc: r.cancelOnDelete},
 			predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}),
 		)).
 		WatchesRawSource(r.watcher).

@@ -25,10 +25,11 @@ var (
 	bindingKind = admissionv1.SchemeGroupVersion.WithKind("ValidatingAdmissionPolicyBinding")
 )
 
-// mayEdit lets through the listed users and Kubernetes itself, whose controllers
+// allowEdit admits the listed users and Kubernetes itself, whose controllers
 // scale, collect and annotate what the add-on made.
-const mayEdit = `request.userInfo.username in %s || request.userInfo.username.startsWith('system:kube-') ||
-has(request.userInfo.groups) && request.userInfo.groups.exists(g, g in ['system:nodes', 'system:serviceaccounts:kube-system'])`
+const allowEdit = `request.userInfo.username in %s || request.userInfo.username.startsWith('system:kube-') ||
+has(request.userInfo.groups) &&
+request.userInfo.groups.exists(g, g in ['system:nodes', 'system:serviceaccounts:kube-system'])`
 
 // policyNames are those for the objects themselves, and for their scale
 // subresource, which carries no labels to select by.
@@ -47,7 +48,8 @@ func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error 
 		return err
 	}
 	s.unprotected = false
-	if _, err := r.client.RESTMapper().RESTMapping(policyKind.GroupKind(), policyKind.Version); meta.IsNoMatchError(err) {
+	_, err = r.client.RESTMapper().RESTMapping(policyKind.GroupKind(), policyKind.Version)
+	if meta.IsNoMatchError(err) {
 		return fmt.Errorf("%w: protect needs Kubernetes 1.30 or newer", errInvalid)
 	}
 	self := &authenticationv1.SelfSubjectReview{}
@@ -69,39 +71,54 @@ func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error 
 			scalable = append(scalable, "statefulsets/"+e.Namespace+"/"+e.Name)
 		}
 	}
-	policy := func(match *admission.MatchResourcesApplyConfiguration) *admission.ValidatingAdmissionPolicySpecApplyConfiguration {
-		return admission.ValidatingAdmissionPolicySpec().WithMatchConstraints(match).WithValidations(admission.Validation().
-			WithExpression(fmt.Sprintf(mayEdit, celList(users))).WithReason(metav1.StatusReasonForbidden).
-			WithMessage(fmt.Sprintf("the Addon %s protects this object: change the Addon, or set its spec.suspend first", addon.Name)))
-	}
-	rule := func(group string, resources ...string) *admission.MatchResourcesApplyConfiguration {
-		return admission.MatchResources().WithResourceRules(admission.NamedRuleWithOperations().
-			WithOperations(admissionv1.Update, admissionv1.Delete).WithAPIGroups(group).WithAPIVersions("*").WithResources(resources...))
-	}
+	byLabel := applymeta.LabelSelector().WithMatchLabels(map[string]string{apply.AddonLabel: addon.Name})
+	byName := admission.MatchCondition().WithName("of-the-add-on").WithExpression(
+		"request.resource.resource + '/' + request.namespace + '/' + request.name in " + celList(scalable))
 	objects, scale := policyNames(addon)
+	objectsPolicy := denyEdits(addon, users, editsOf("*", "*").WithObjectSelector(byLabel))
+	scalePolicy := denyEdits(addon, users, editsOf("apps", "deployments/scale", "statefulsets/scale"))
 	return errors.Join(
-		r.applyPolicy(ctx, addon, objects, policy(rule("*", "*").
-			WithObjectSelector(applymeta.LabelSelector().WithMatchLabels(map[string]string{apply.AddonLabel: addon.Name})))),
-		r.applyPolicy(ctx, addon, scale, policy(rule("apps", "deployments/scale", "statefulsets/scale")).
-			WithMatchConditions(admission.MatchCondition().WithName("of-the-add-on").
-				WithExpression("request.resource.resource + '/' + request.namespace + '/' + request.name in "+celList(scalable)))),
+		r.applyPolicy(ctx, addon, objects, objectsPolicy),
+		r.applyPolicy(ctx, addon, scale, scalePolicy.WithMatchConditions(byName)),
 	)
 }
 
-// celList spells strings as a CEL list, of which JSON's is one.
+type (
+	policySpec = admission.ValidatingAdmissionPolicySpecApplyConfiguration
+	matchSpec  = admission.MatchResourcesApplyConfiguration
+)
+
+func editsOf(group string, resources ...string) *matchSpec {
+	return admission.MatchResources().WithResourceRules(admission.NamedRuleWithOperations().
+		WithOperations(admissionv1.Update, admissionv1.Delete).
+		WithAPIGroups(group).WithAPIVersions("*").WithResources(resources...))
+}
+
+func denyEdits(addon *Addon, except []string, match *matchSpec) *policySpec {
+	message := "the Addon " + addon.Name + " protects this object: change the Addon, or set its spec.suspend first"
+	validation := admission.Validation().WithExpression(fmt.Sprintf(allowEdit, celList(except))).
+		WithReason(metav1.StatusReasonForbidden).WithMessage(message)
+	return admission.ValidatingAdmissionPolicySpec().WithMatchConstraints(match).WithValidations(validation)
+}
+
+// celList formats strings as a CEL list, of which JSON's is one.
 func celList(items []string) string {
 	text, _ := json.Marshal(items)
 	return string(text)
 }
 
-func (r *reconciler) applyPolicy(ctx context.Context, addon *Addon, name string, spec *admission.ValidatingAdmissionPolicySpecApplyConfiguration) error {
+func (r *reconciler) applyPolicy(ctx context.Context, addon *Addon, name string, spec *policySpec) error {
 	labels := map[string]string{apply.AddonLabel: addon.Name}
-	owner := applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind("Addon").WithName(addon.Name).WithUID(addon.UID)
+	owner := applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind("Addon").
+		WithName(addon.Name).WithUID(addon.UID)
+	policy := admission.ValidatingAdmissionPolicy(name).WithLabels(labels).WithOwnerReferences(owner).WithSpec(spec)
+	deny := admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(name).WithValidationActions(admissionv1.Deny)
+	binding := admission.ValidatingAdmissionPolicyBinding(name).WithLabels(labels).WithOwnerReferences(owner).
+		WithSpec(deny)
 	opts := []client.ApplyOption{client.FieldOwner("bundle-operator"), client.ForceOwnership}
-	err := r.client.Apply(ctx, admission.ValidatingAdmissionPolicy(name).WithLabels(labels).WithOwnerReferences(owner).WithSpec(spec), opts...)
+	err := r.client.Apply(ctx, policy, opts...)
 	if err == nil {
-		err = r.client.Apply(ctx, admission.ValidatingAdmissionPolicyBinding(name).WithLabels(labels).WithOwnerReferences(owner).
-			WithSpec(admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(name).WithValidationActions(admissionv1.Deny)), opts...)
+		err = r.client.Apply(ctx, binding, opts...)
 	}
 	if err != nil {
 		return fmt.Errorf("protect: %w", err)
@@ -120,7 +137,7 @@ func (r *reconciler) unprotect(ctx context.Context, addon *Addon, s *state) erro
 			u.SetGroupVersionKind(kind)
 			u.SetName(name)
 			if err := r.client.Delete(ctx, u); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-				return fmt.Errorf("lift the protection: %w", err)
+				return fmt.Errorf("remove the protection: %w", err)
 			}
 		}
 	}

@@ -29,9 +29,9 @@ const (
 	rerunAnnotation = "bundlectl.dev/rerun-jobs"
 
 	// A worker that waits serves no other add-on, so waits are short and tried again.
-	waitLimit  = 30 * time.Second
-	roundLimit = 10 * time.Minute
-	firstRetry = time.Second
+	applyTimeout     = 30 * time.Second
+	reconcileTimeout = 10 * time.Minute
+	firstRetry       = time.Second
 )
 
 type reconciler struct {
@@ -41,10 +41,10 @@ type reconciler struct {
 	cluster *apply.Cluster
 	events  events.EventRecorder
 	watcher *watcher
-	// states holds a *state for each Addon. One round at a time uses each.
+	// states holds a *state for each Addon. One reconcile at a time uses each.
 	states sync.Map
-	// rounds holds the [context.CancelFunc] of each round that is under way.
-	rounds sync.Map
+	// running holds the [context.CancelFunc] of each reconcile that is under way.
+	running sync.Map
 }
 
 // state is what the operator knows of an Addon beyond its status. Losing it
@@ -57,23 +57,25 @@ type state struct {
 	account string
 	// unprotected is set once it is known that no admission policy is left.
 	unprotected bool
-	// failures counts the rounds in a row in which applying failed.
+	// failures counts the reconciles in a row in which applying failed.
 	failures int
 }
 
-// Reconcile runs one round: resolve if that is due, apply, and report.
+// Reconcile resolves if that is due, applies, and reports.
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, roundLimit)
+	ctx, cancel := context.WithTimeout(ctx, reconcileTimeout)
 	defer cancel()
-	r.rounds.Store(req.Name, cancel)
-	defer r.rounds.Delete(req.Name)
+	r.running.Store(req.Name, cancel)
+	defer r.running.Delete(req.Name)
 	addon := &Addon{}
-	if err := r.client.Get(ctx, req.NamespacedName, addon); client.IgnoreNotFound(err) != nil {
+	err := r.client.Get(ctx, req.NamespacedName, addon)
+	if client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
-	} else if err != nil || addon.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(addon, finalizer) {
+	}
+	if err != nil || addon.DeletionTimestamp != nil && !controllerutil.ContainsFinalizer(addon, finalizer) {
 		r.states.Delete(req.Name)
 		r.watcher.watch(ctx, req.Name, nil, nil)
-		forgetMetrics(req.Name)
+		deleteMetrics(req.Name)
 		return reconcile.Result{}, nil
 	}
 	if addon.DeletionTimestamp == nil {
@@ -81,16 +83,17 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 			return reconcile.Result{}, err
 		}
 	}
-	before, s := clone(addon), r.stateOf(addon)
+	before, s := addon.DeepCopy(), r.stateOf(addon)
 
 	var resolveErr, applyErr error
 	switch {
 	case addon.DeletionTimestamp != nil:
-		if applyErr = r.uninstall(ctx, addon, s); applyErr == nil {
+		applyErr = r.uninstall(ctx, addon, s)
+		if applyErr == nil {
 			return reconcile.Result{}, client.IgnoreNotFound(r.setFinalizer(ctx, addon, controllerutil.RemoveFinalizer))
 		}
 	case addon.Spec.Suspend:
-		applyErr = r.protect(ctx, addon, s) // which lifts it, for whoever suspended the add-on to mend it
+		applyErr = r.protect(ctx, addon, s) // which removes it, so that the add-on can be fixed by hand
 	default:
 		resolveErr = r.resolveIfDue(ctx, addon, s)
 		// That may have been slow, and an Addon that was suspended or orphaned meanwhile must not be applied.
@@ -102,18 +105,18 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 		applyErr = errors.Join(r.apply(ctx, addon, s), r.protect(ctx, addon, s))
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		return reconcile.Result{}, nil // the next round, or the next leader, goes on from the inventory
+		return reconcile.Result{}, nil // the next reconcile, or the next leader, goes on from the inventory
 	}
-	err := r.report(context.WithoutCancel(ctx), before, addon, resolveErr, applyErr)
-	return reconcile.Result{RequeueAfter: r.nextRound(addon, s, applyErr)}, err
+	err = r.report(context.WithoutCancel(ctx), before, addon, resolveErr, applyErr)
+	return reconcile.Result{RequeueAfter: r.requeueAfter(addon, s, applyErr)}, err
 }
 
-// interruptOnDelete ends the round of an Addon that is deleted. It would put
+// cancelOnDelete ends the reconcile of an Addon that is deleted. It would put
 // back the owner references that --cascade=orphan takes off, and so have the
 // add-on removed after all. It filters no event.
-func (r *reconciler) interruptOnDelete(e event.UpdateEvent) bool {
+func (r *reconciler) cancelOnDelete(e event.UpdateEvent) bool {
 	if e.ObjectOld.GetDeletionTimestamp() == nil && e.ObjectNew.GetDeletionTimestamp() != nil {
-		if cancel, running := r.rounds.Load(e.ObjectNew.GetName()); running {
+		if cancel, ok := r.running.Load(e.ObjectNew.GetName()); ok {
 			cancel.(context.CancelFunc)()
 		}
 	}
@@ -129,7 +132,7 @@ func (r *reconciler) stateOf(addon *Addon) *state {
 	return s
 }
 
-func (r *reconciler) nextRound(addon *Addon, s *state, applyErr error) time.Duration {
+func (r *reconciler) requeueAfter(addon *Addon, s *state, applyErr error) time.Duration {
 	wait := r.Resync
 	if !addon.Spec.Suspend && addon.DeletionTimestamp == nil {
 		wait = min(wait, max(time.Until(s.due), 10*time.Millisecond))
@@ -145,7 +148,7 @@ func (r *reconciler) nextRound(addon *Addon, s *state, applyErr error) time.Dura
 func backoff(failures int) time.Duration { return firstRetry << min(failures-1, 12) }
 
 func (r *reconciler) setFinalizer(ctx context.Context, addon *Addon, change func(client.Object, string) bool) error {
-	before := clone(addon)
+	before := addon.DeepCopy()
 	if !change(addon, finalizer) {
 		return nil
 	}
@@ -172,17 +175,17 @@ func accountUser(account string) string {
 	return "system:serviceaccount:" + strings.Replace(account, "/", ":", 1)
 }
 
-func (a *Addon) installOptions() apply.Options {
+func (a *Addon) applyOptions() apply.Options {
 	return apply.Options{
-		Owner: a.ownerReference(), Adopt: a.Spec.Adopt, Recreate: a.Spec.Recreate, Allow: a.Spec.Delete,
-		FailUnready: true, Timeout: waitLimit,
+		Owner: a.ownerReference(), Adopt: a.Spec.Adopt, Recreate: a.Spec.Recreate,
+		Allow: apply.Allow(a.Spec.Delete), FailUnready: true, Timeout: applyTimeout,
 		OptionName: func(option string) string { return "spec." + strings.ReplaceAll(option, "-", ".") },
 	}
 }
 
 // apply applies the last good resolution, so drift is repaired while the catalog is down.
 func (r *reconciler) apply(ctx context.Context, addon *Addon, s *state) error {
-	selection, err := r.stillCurrent(ctx, addon, s)
+	selection, err := r.currentSelection(ctx, addon, s)
 	if selection == nil {
 		return err
 	}
@@ -190,18 +193,18 @@ func (r *reconciler) apply(ctx context.Context, addon *Addon, s *state) error {
 	if err != nil {
 		return err
 	}
-	opts := addon.installOptions()
+	opts := addon.applyOptions()
 	rerun := addon.Annotations[rerunAnnotation]
 	opts.RerunJobs = rerun != "" && rerun != addon.Status.RerunJobs
 	opts.Done = func(result *apply.Result) { r.recordResult(addon, result) }
-	addon.Status.RerunJobs = rerun // whatever comes of it: a failing round is repeated, and a Job must not be
+	addon.Status.RerunJobs = rerun // also if this fails: the apply is retried, and a Job must not be
 	_, err = cluster.Apply(ctx, selection, opts)
 	return err
 }
 
-// stillCurrent returns the last resolution, less the add-ons that somebody else
+// currentSelection returns the last resolution, less the add-ons that somebody else
 // has moved or taken over since. Applying those would undo their work.
-func (r *reconciler) stillCurrent(ctx context.Context, addon *Addon, s *state) (*addonlist.Selection, error) {
+func (r *reconciler) currentSelection(ctx context.Context, addon *Addon, s *state) (*addonlist.Selection, error) {
 	if s.selection == nil {
 		return nil, nil
 	}
@@ -245,7 +248,7 @@ func (r *reconciler) uninstall(ctx context.Context, addon *Addon, s *state) erro
 	if err != nil {
 		return err
 	}
-	opts := addon.installOptions()
+	opts := addon.applyOptions()
 	opts.Done = func(result *apply.Result) { r.recordResult(addon, result) }
 	_, err = cluster.Delete(ctx, []string{addon.Name}, opts)
 	return err
@@ -266,7 +269,8 @@ func (r *reconciler) recordResult(addon *Addon, result *apply.Result) {
 	case result.Previous == "":
 		r.record(addon, corev1.EventTypeNormal, "Installed", "installed %s %s", result.Name, result.Version)
 	case result.Previous != result.Version:
-		r.record(addon, corev1.EventTypeNormal, "VersionChanged", "moved %s from %s to %s", result.Name, result.Previous, result.Version)
+		r.record(addon, corev1.EventTypeNormal, "VersionChanged",
+			"moved %s from %s to %s", result.Name, result.Previous, result.Version)
 	case len(changes) > 0:
 		r.record(addon, corev1.EventTypeNormal, "Applied", "%s: %s", result.Name, strings.Join(changes, ", "))
 	}

@@ -76,7 +76,11 @@ func (a *Addon) interval() (time.Duration, error) {
 }
 
 func (r *reconciler) resolve(ctx context.Context, addon *Addon, s *state, version kube.Version) error {
-	list, err := addonlist.Remote(addon.Name, addon.Spec.Spec)
+	spec, err := addon.Spec.listSpec()
+	if err != nil {
+		return err
+	}
+	list, err := addonlist.Remote(addon.Name, spec)
 	if err == nil && addon.Spec.Trust != nil && list.Addons[0].Direct() {
 		err = errors.New("trust applies to a catalog, since only channels are signed; pin a direct reference by its digest")
 	}

@@ -5,11 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,7 +29,7 @@ const (
 	synced  = "Synced"
 )
 
-// report writes the status, events and metrics of a round.
+// report writes the status, events and metrics of a reconcile.
 func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveErr, applyErr error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -45,35 +45,39 @@ func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveEr
 	status.ObservedGeneration, status.Errors = addon.Generation, nil
 	for _, err := range []error{resolveErr, applyErr, err} {
 		if err != nil {
-			status.Errors = append(status.Errors, shorten(err.Error(), 4000))
+			status.Errors = append(status.Errors, truncate(err.Error(), 4000))
 		}
 	}
 	r.setCondition(addon, syncCondition(addon, resolveErr, cmp.Or(applyErr, err)))
 	exportMetrics(addon, installed.Channel)
-	if reflect.DeepEqual(clone(&before.Status), clone(status)) {
+	if equality.Semantic.DeepEqual(before.Status, *status) {
 		return nil
 	}
 	return client.IgnoreNotFound(r.client.Status().Patch(ctx, addon, client.MergeFrom(before)))
 }
 
+func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: truncate(message, 4000)}
+}
+
 func healthCondition(addon *Addon, found health.Condition) metav1.Condition {
 	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && found.Reason == health.ReasonNotInstalled {
-		return metav1.Condition{Type: healthy, Status: metav1.ConditionTrue, Reason: "SwitchedOff", Message: "it is not installed, as the spec asks"}
+		return condition(healthy, metav1.ConditionTrue, "SwitchedOff", "it is not installed, as the spec asks")
 	}
-	return metav1.Condition{Type: healthy, Status: metav1.ConditionStatus(found.Status), Reason: found.Reason, Message: found.Message}
+	return condition(healthy, metav1.ConditionStatus(found.Status), found.Reason, found.Message)
 }
 
 func syncCondition(addon *Addon, resolveErr, applyErr error) metav1.Condition {
 	err := cmp.Or(resolveErr, applyErr)
 	switch {
 	case err != nil:
-		return metav1.Condition{Type: synced, Status: metav1.ConditionFalse, Reason: reasonOf(err, resolveErr != nil), Message: addon.Status.Errors[0]}
+		return condition(synced, metav1.ConditionFalse, reasonOf(err, resolveErr != nil), addon.Status.Errors[0])
 	case addon.Spec.Suspend:
-		return metav1.Condition{Type: synced, Status: metav1.ConditionUnknown, Reason: "Suspended", Message: "nothing is changed until spec.suspend is unset"}
+		return condition(synced, metav1.ConditionUnknown, "Suspended", "nothing is changed until spec.suspend is unset")
 	case addon.Status.Held != "":
-		return metav1.Condition{Type: synced, Status: metav1.ConditionTrue, Reason: "Held", Message: addon.Status.Held}
+		return condition(synced, metav1.ConditionTrue, "Held", addon.Status.Held)
 	}
-	return metav1.Condition{Type: synced, Status: metav1.ConditionTrue, Reason: "Synced", Message: "the cluster has what the spec asks for"}
+	return condition(synced, metav1.ConditionTrue, "Synced", "the cluster has what the spec asks for")
 }
 
 func reasonOf(err error, resolving bool) string {
@@ -81,7 +85,8 @@ func reasonOf(err error, resolving bool) string {
 		err    error
 		reason string
 	}{
-		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"}, {trust.ErrUntrusted, "Untrusted"}, {bundle.ErrIntegrity, "Untrusted"},
+		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"},
+		{trust.ErrUntrusted, "Untrusted"}, {bundle.ErrIntegrity, "Untrusted"},
 		{channel.ErrNothingFits, "NothingFits"}, {apply.ErrConflict, "Conflict"},
 		{apply.ErrDependency, "WaitingForDependency"}, {apply.ErrRequired, "StillRequired"},
 	} {
@@ -95,7 +100,7 @@ func reasonOf(err error, resolving bool) string {
 	return "ApplyFailed"
 }
 
-// setCondition records an event when the reason changes, and not for every round.
+// setCondition records an event when the reason changes, and not for every reconcile.
 func (r *reconciler) setCondition(addon *Addon, c metav1.Condition) {
 	if was := meta.FindStatusCondition(addon.Status.Conditions, c.Type); was == nil || was.Reason != c.Reason {
 		kind := corev1.EventTypeNormal
@@ -109,12 +114,12 @@ func (r *reconciler) setCondition(addon *Addon, c metav1.Condition) {
 }
 
 func (r *reconciler) record(addon *Addon, kind, reason, format string, args ...any) {
-	note := shorten(fmt.Sprintf(format, args...), 1000) // the API refuses more than 1 KiB
+	note := truncate(fmt.Sprintf(format, args...), 1000) // the API refuses more than 1 KiB
 	r.events.Eventf(addon, nil, kind, reason, "Reconcile", "%s", note)
 	r.Log.Info(note, "addon", addon.Name, "reason", reason)
 }
 
-func shorten(text string, size int) string {
+func truncate(text string, size int) string {
 	if len(text) <= size {
 		return text
 	}
@@ -122,7 +127,7 @@ func shorten(text string, size int) string {
 }
 
 // watchObjects has a change to the add-on's objects, or to those of what it
-// requires, start a round.
+// requires, start a reconcile.
 func (r *reconciler) watchObjects(ctx context.Context, addon *Addon, requires []bundle.Requirement) error {
 	names := append([]string{addon.Name}, addon.Status.Dependencies...)
 	for _, need := range requires {
@@ -133,7 +138,8 @@ func (r *reconciler) watchObjects(ctx context.Context, addon *Addon, requires []
 		inv, err := r.cluster.Inventory(ctx, name)
 		if err != nil {
 			return err
-		} else if inv == nil {
+		}
+		if inv == nil {
 			continue
 		}
 		for _, e := range inv.Current() {

@@ -18,10 +18,10 @@ import (
 	"bundlectl.dev/internal/cluster/apply"
 )
 
-// settle gathers a burst of changes, such as a rollout's, into one round.
-const settle = 500 * time.Millisecond
+// debounce gathers a burst of changes, such as a rollout's, into one reconcile.
+const debounce = 500 * time.Millisecond
 
-// watcher starts a round when an add-on's object changes. It watches just the
+// watcher starts a reconcile when an add-on's object changes. It watches just the
 // kinds that are installed, and of those only the metadata of labelled objects.
 type watcher struct {
 	cache cache.Cache
@@ -32,18 +32,18 @@ type watcher struct {
 
 	mu    sync.Mutex
 	queue workqueue.TypedRateLimitingInterface[reconcile.Request]
-	wants map[string]interest
+	sets  map[string]watchSet
 }
 
-// interest is what one Addon watches: objects of these kinds that these add-ons own.
-type interest struct {
+// watchSet is what one Addon watches: objects of these kinds that these add-ons own.
+type watchSet struct {
 	addons []string
 	kinds  map[schema.GroupVersionKind]bool
 }
 
 // Start makes the watcher a source of a controller.
 func (w *watcher) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	w.queue, w.wants, w.running = queue, map[string]interest{}, map[schema.GroupVersionKind]bool{}
+	w.queue, w.sets, w.running = queue, map[string]watchSet{}, map[schema.GroupVersionKind]bool{}
 	return nil
 }
 
@@ -53,7 +53,7 @@ func (w *watcher) String() string { return "the objects of installed add-ons" }
 func (w *watcher) watch(ctx context.Context, name string, addons []string, kinds map[schema.GroupVersionKind]bool) {
 	w.changing.Lock()
 	defer w.changing.Unlock()
-	wanted := w.replace(name, interest{addons, kinds})
+	wanted := w.replace(name, watchSet{addons, kinds})
 	for kind := range w.running {
 		if !wanted[kind] && w.cache.RemoveInformer(ctx, metadataOf(kind)) == nil {
 			delete(w.running, kind)
@@ -75,20 +75,21 @@ func (w *watcher) watch(ctx context.Context, name string, addons []string, kinds
 		}
 		w.running[kind] = true
 		// What was deleted before the watch began gives no event.
-		w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, settle)
+		w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, debounce)
 	}
 }
 
 // replace returns the kinds that any Addon watches now.
-func (w *watcher) replace(name string, now interest) map[schema.GroupVersionKind]bool {
+func (w *watcher) replace(name string, now watchSet) map[schema.GroupVersionKind]bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.wants[name] = now; now.addons == nil {
-		delete(w.wants, name)
+	w.sets[name] = now
+	if now.addons == nil {
+		delete(w.sets, name)
 	}
 	wanted := map[schema.GroupVersionKind]bool{}
-	for _, want := range w.wants {
-		for kind := range want.kinds {
+	for _, set := range w.sets {
+		for kind := range set.kinds {
 			wanted[kind] = true
 		}
 	}
@@ -96,7 +97,7 @@ func (w *watcher) replace(name string, now interest) map[schema.GroupVersionKind
 }
 
 func (w *watcher) changed(object any) {
-	if last, missed := object.(toolscache.DeletedFinalStateUnknown); missed {
+	if last, ok := object.(toolscache.DeletedFinalStateUnknown); ok {
 		object = last.Obj
 	}
 	o, ok := object.(metav1.Object)
@@ -105,9 +106,9 @@ func (w *watcher) changed(object any) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for name, want := range w.wants {
-		if slices.Contains(want.addons, o.GetLabels()[apply.AddonLabel]) {
-			w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, settle)
+	for name, set := range w.sets {
+		if slices.Contains(set.addons, o.GetLabels()[apply.AddonLabel]) {
+			w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, debounce)
 		}
 	}
 }
