@@ -61,10 +61,10 @@ func (a *access) restricted() bool { return a.needsCert || a.credentials != nil 
 
 func (a *access) check(r *http.Request) error {
 	if a.needsCert && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0) {
-		return refuse(http.StatusForbidden, "this server requires a client certificate")
+		return httpError(http.StatusForbidden, "this server requires a client certificate")
 	}
 	if a.credentials != nil && !a.credentials.value.Load().admit(r) {
-		return refuse(http.StatusUnauthorized, "this server requires a valid bearer token, or a user name and password")
+		return httpError(http.StatusUnauthorized, "this server requires a valid bearer token, or a user name and password")
 	}
 	return nil
 }

@@ -22,7 +22,7 @@ const maxCachedBlob = 4 << 20
 func parseDigest(s string) (digest.Digest, error) {
 	d, err := digest.Parse(s)
 	if err != nil {
-		return "", refuse(http.StatusBadRequest, "%.100q is not a digest", s).coded("DIGEST_INVALID")
+		return "", httpError(http.StatusBadRequest, "%.100q is not a digest", s).withCode("DIGEST_INVALID")
 	}
 	return d, nil
 }
@@ -32,46 +32,66 @@ type tooLargeError struct{ ocispec.Descriptor }
 
 func (e tooLargeError) Error() string { return fmt.Sprintf("%s is too large to cache", e.Digest) }
 
-// smallBlob returns verified content of which only the digest is known.
-func (s *source) smallBlob(ctx context.Context, repo string, d digest.Digest) (content, error) {
-	c := content{Headers: store.BlobHeaders, tag: d.Encoded()}
-	if c.data, c.slot = s.cache.peek(blobKey(d)); c.slot != nil {
-		return c, nil
+// cachedBlob is verified content, with the way to read it again once it is evicted.
+type cachedBlob struct {
+	digest digest.Digest
+	data   []byte
+	load   loader
+}
+
+// smallBlob returns content of which only the digest is known.
+func (s *source) smallBlob(ctx context.Context, repo string, d digest.Digest) (cachedBlob, error) {
+	if data, ok := s.cache.get(d).([]byte); ok {
+		return cachedBlob{d, data, s.blobLoader(repo, ocispec.Descriptor{Digest: d, Size: int64(len(data))})}, nil
 	}
+	b := cachedBlob{digest: d}
 	found, err := s.describe(ctx, "size "+repo+"@"+string(d), func(ctx context.Context) (ocispec.Descriptor, error) {
 		found, err := s.store.Stat(ctx, repo, d)
 		found.Digest = d
 		return found, err
 	})
 	if err != nil {
-		return c, err
+		return b, err
 	}
 	if found.Size > maxCachedBlob {
-		return c, tooLargeError{found}
+		return b, tooLargeError{found}
 	}
-	c.data, c.slot, err = s.blob(ctx, repo, found)
-	return c, err
+	b.load = s.blobLoader(repo, found)
+	b.data, err = load(ctx, s.cache, d, b.load)
+	return b, err
 }
 
-func (s *Server) serveBlob(x *exchange, r *http.Request, repo string, d digest.Digest, asRegistry bool) error {
-	c, err := s.source.smallBlob(r.Context(), repo, d)
-	if large, ok := errors.AsType[tooLargeError](err); ok {
-		err = s.streamBlob(x, r, repo, large.Descriptor)
-	} else if err == nil {
-		if asRegistry {
-			c.digest = d
+// registryResponse is never compressed, since clients check it against its digest.
+func (s *Server) registryResponse(b cachedBlob, h store.Headers) *response {
+	resp := s.newResponse(h, b.digest.Encoded(), b.digest, b.load)
+	resp.digest = []string{string(b.digest)}
+	return resp
+}
+
+func (s *Server) serveBlob(w http.ResponseWriter, r *request, repo string, d digest.Digest, asRegistry bool) error {
+	b, err := s.source.smallBlob(r.Context(), repo, d)
+	switch large, tooLarge := errors.AsType[tooLargeError](err); {
+	case tooLarge:
+		err = s.streamBlob(w, r, repo, large.Descriptor)
+	case err != nil:
+	case asRegistry:
+		err = s.send(w, r, s.registryResponse(b, store.BlobHeaders))
+	default:
+		resp := s.newResponse(store.BlobHeaders, d.Encoded(), d, b.load)
+		if compressible(b.data) {
+			resp = s.withGzip(resp)
 		}
-		err = s.respond(x, r, c)
+		err = s.send(w, r, resp)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return refuse(http.StatusNotFound, "there is no blob %s in this catalog", d).coded("BLOB_UNKNOWN")
+		return httpError(http.StatusNotFound, "there is no blob %s in this catalog", d).withCode("BLOB_UNKNOWN")
 	}
 	return err
 }
 
 // streamBlob passes a blob through. If it does not match its digest, the answer
 // ends short of its length, so that no client or cache takes it for whole.
-func (s *Server) streamBlob(x *exchange, r *http.Request, repo string, d ocispec.Descriptor) error {
+func (s *Server) streamBlob(w http.ResponseWriter, r *request, repo string, d ocispec.Descriptor) error {
 	body := &blobStream{want: d}
 	if r.Method != http.MethodHead {
 		// The request's deadline is for finding the blob, and not for a long download.
@@ -86,14 +106,14 @@ func (s *Server) streamBlob(x *exchange, r *http.Request, repo string, d ocispec
 		defer opened.Close()
 		body.opened = opened
 	}
-	h := x.Header()
+	h := w.Header()
 	h.Set("Content-Type", store.BlobHeaders.ContentType)
 	h.Set("Cache-Control", s.cacheControl(store.BlobHeaders.CacheControl))
 	h.Set("ETag", `"`+d.Digest.Encoded()+`"`)
 	h.Set("Docker-Content-Digest", string(d.Digest))
-	http.ServeContent(x, oneRange(r), "", time.Time{}, body)
+	http.ServeContent(w, oneRange(r.Request), "", time.Time{}, body)
 	if body.err != nil {
-		s.logFault("broke off "+r.URL.Path, body.err)
+		s.logError("broke off "+r.URL.Path, body.err)
 	}
 	return nil
 }

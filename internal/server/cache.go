@@ -11,202 +11,204 @@ import (
 )
 
 const (
-	// slotOverhead is what a slot costs beside its key and data.
-	slotOverhead = 384
-	// fillTimeout ends a fill that no request could end, as none owns it.
-	fillTimeout = 5 * time.Minute
+	// entryOverhead is about what an entry and its key cost beside the value.
+	entryOverhead = 512
+	// loadTimeout ends a load, which outlives the request that started it.
+	loadTimeout = 5 * time.Minute
 )
 
-// cache keeps bytes by key, within a limit on their total size. It evicts by
-// second chance rather than by exact recency, so that a hit on a slot takes no lock.
+// cache holds blobs, rendered bodies and their headers, within a limit on their
+// total size. A value is a []byte or a *response. It evicts by second chance
+// rather than by exact recency, so that a hit needs only a read lock.
 type cache struct {
 	ctx   context.Context // the server's life
 	limit int64
 
-	mu      sync.Mutex
-	slots   map[string]*slot
-	filling map[string]*fill
-	queue   list.List // of the slots that are not pinned, oldest first
+	mu      sync.RWMutex
+	entries map[any]*entry
+	loading map[any]*pendingLoad
+	queue   list.List // of the entries that are not pinned, oldest first
 	size    int64
 	pinned  int64 // the part of size that cannot be evicted
 }
 
-// slot is a handle on cached bytes. Holding one does not hold the bytes, so the
-// limit is kept however many handles there are.
-type slot struct {
-	data atomic.Pointer[[]byte]
-	used atomic.Bool
-
-	key    string
-	cost   int64
-	pins   int
-	queued *list.Element
+type entry struct {
+	key, value any
+	size       int64
+	used       atomic.Bool
+	pins       int
+	queued     *list.Element
 }
 
-// fill is one making of a slot's bytes, shared by all who ask meanwhile.
-type fill struct {
-	done chan struct{}
-	slot *slot
-	data []byte
-	err  error
+// pendingLoad is shared by all who ask for a key while it is being loaded.
+type pendingLoad struct {
+	done  chan struct{}
+	value any
+	err   error
 }
 
-type producer func(context.Context) ([]byte, error)
-
-func newSlot(key string, data []byte) *slot {
-	s := &slot{key: key, cost: int64(len(key) + cap(data) + slotOverhead)}
-	s.data.Store(&data)
-	return s
-}
-
-// bytes returns nothing once the slot is evicted.
-func (s *slot) bytes() ([]byte, bool) {
-	if s == nil {
-		return nil, false
-	}
-	data := s.data.Load()
-	if data == nil {
-		return nil, false
-	}
-	if !s.used.Load() { // a store on every hit would bounce the line between cores
-		s.used.Store(true)
-	}
-	return *data, true
-}
+// loader reads or renders bytes that are not in the cache.
+type loader func(context.Context) ([]byte, error)
 
 func newCache(ctx context.Context, limit int64) *cache {
-	return &cache{ctx: ctx, limit: limit, slots: map[string]*slot{}, filling: map[string]*fill{}}
+	return &cache{ctx: ctx, limit: limit, entries: map[any]*entry{}, loading: map[any]*pendingLoad{}}
 }
 
-// peek returns the bytes under key, or a nil slot.
-func (c *cache) peek(key string) ([]byte, *slot) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	data, _ := c.slots[key].bytes()
-	return data, c.slots[key]
+// get returns the value under key, or nil.
+func (c *cache) get(key any) any {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.entries[key].use()
 }
 
-// get returns the bytes under key, and calls produce if they are not there. A
-// burst shares one call, which carries on if the first to ask hangs up. Errors
-// are not kept. The slot is nil for bytes that do not fit.
-func (c *cache) get(ctx context.Context, key string, produce producer) ([]byte, *slot, error) {
-	c.mu.Lock()
-	if s := c.slots[key]; s != nil {
-		data, _ := s.bytes()
-		c.mu.Unlock()
-		return data, s, nil
+func (e *entry) use() any {
+	if e == nil {
+		return nil
 	}
-	return c.fillAndUnlock(ctx, key, produce)
+	if !e.used.Load() { // a store on every hit would bounce the line between cores
+		e.used.Store(true)
+	}
+	return e.value
 }
 
-// renew is get for bytes that can change: it always asks produce.
-func (c *cache) renew(ctx context.Context, key string, produce producer) ([]byte, error) {
+// load returns the value under key, and calls produce if it is not there. A burst
+// shares one call, which carries on if the first to ask hangs up. Errors are not kept.
+func load[V any](ctx context.Context, c *cache, key any, produce func(context.Context) (V, error)) (V, error) {
 	c.mu.Lock()
-	data, _, err := c.fillAndUnlock(ctx, key, produce)
-	return data, err
+	if value, ok := c.entries[key].use().(V); ok {
+		c.mu.Unlock()
+		return value, nil
+	}
+	return produceAndUnlock(ctx, c, key, produce)
 }
 
-func (c *cache) fillAndUnlock(ctx context.Context, key string, produce producer) ([]byte, *slot, error) {
-	f := c.filling[key]
-	if f == nil {
-		f = &fill{done: make(chan struct{})}
-		c.filling[key] = f
-		go c.run(f, key, produce)
+// reload is load for bytes that can change: it always calls produce.
+func (c *cache) reload(ctx context.Context, key any, produce loader) ([]byte, error) {
+	c.mu.Lock()
+	return produceAndUnlock(ctx, c, key, produce)
+}
+
+func produceAndUnlock[V any](ctx context.Context, c *cache, key any, produce func(context.Context) (V, error)) (V, error) {
+	p := c.loading[key]
+	if p == nil {
+		p = &pendingLoad{done: make(chan struct{})}
+		c.loading[key] = p
+		go c.run(p, key, func(ctx context.Context) (any, error) { return produce(ctx) })
 	}
 	c.mu.Unlock()
 	select {
-	case <-f.done:
-		return f.data, f.slot, f.err
+	case <-p.done:
+		value, _ := p.value.(V)
+		return value, p.err
 	case <-ctx.Done():
-		return nil, nil, context.Cause(ctx)
+		return *new(V), context.Cause(ctx)
 	}
 }
 
-func (c *cache) run(f *fill, key string, produce producer) {
-	ctx, cancel := context.WithTimeout(c.ctx, fillTimeout)
+func (c *cache) run(p *pendingLoad, key any, produce func(context.Context) (any, error)) {
+	ctx, cancel := context.WithTimeout(c.ctx, loadTimeout)
 	defer cancel()
 	defer func() {
 		// net/http contains a handler's panic, but this is not its goroutine.
 		if cause := recover(); cause != nil {
-			f.err = fmt.Errorf("panic while making %s: %v", key, cause)
+			p.err = fmt.Errorf("panic while loading %v: %v", key, cause)
 		}
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		delete(c.filling, key)
-		if f.err == nil {
-			f.slot = c.store(key, f.data)
+		delete(c.loading, key)
+		if p.err == nil {
+			c.add(key, p.value)
 		}
-		close(f.done)
+		close(p.done)
 	}()
-	f.data, f.err = produce(ctx)
-	if cap(f.data) > len(f.data)+len(f.data)/8 {
-		f.data = bytes.Clone(f.data)
+	p.value, p.err = produce(ctx)
+	if data, ok := p.value.([]byte); ok && cap(data) > len(data)+len(data)/8 {
+		p.value = bytes.Clone(data)
 	}
 }
 
-func (c *cache) store(key string, data []byte) *slot {
-	if old := c.slots[key]; old != nil && old.pins > 0 {
+// add returns nil for a value that does not fit.
+func (c *cache) add(key, value any) *entry {
+	if old := c.entries[key]; old != nil && old.pins > 0 {
 		return old
 	} else if old != nil {
-		c.drop(old)
+		c.evict(old)
 	}
-	s := newSlot(key, data)
-	if s.cost > c.limit-c.pinned {
+	e := &entry{key: key, value: value, size: entryOverhead}
+	switch value := value.(type) {
+	case []byte:
+		e.size += int64(cap(value))
+	case *response:
+		e.size += responseOverhead
+	}
+	if e.size > c.limit-c.pinned {
 		return nil
 	}
-	for chances := c.queue.Len(); c.size+s.cost > c.limit; chances-- {
-		if oldest := c.queue.Front().Value.(*slot); oldest.used.Swap(false) && chances > 0 {
+	for chances := c.queue.Len(); c.size+e.size > c.limit; chances-- {
+		if oldest := c.queue.Front().Value.(*entry); oldest.used.Swap(false) && chances > 0 {
 			c.queue.MoveToBack(oldest.queued)
 		} else {
-			c.drop(oldest)
+			c.evict(oldest)
 		}
 	}
-	c.size += s.cost
-	c.slots[key], s.queued = s, c.queue.PushBack(s)
-	return s
+	c.size += e.size
+	c.entries[key] = e
+	e.queued = c.queue.PushBack(e)
+	return e
 }
 
-// drop evicts a slot that is not pinned.
-func (c *cache) drop(s *slot) {
-	c.queue.Remove(s.queued)
-	delete(c.slots, s.key)
-	c.size -= s.cost
-	s.data.Store(nil)
+func (c *cache) evict(e *entry) {
+	c.queue.Remove(e.queued)
+	delete(c.entries, e.key)
+	c.size -= e.size
+}
+
+// evictIf evicts the entries whose keys match, unless they are pinned.
+func (c *cache) evictIf(matches func(key any) bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, e := range c.entries {
+		if e.pins == 0 && matches(key) {
+			c.evict(e)
+		}
+	}
 }
 
 // pin keeps data until unpin is called as often. It reports false if that would
-// take more than half of the cache from the answers.
-func (c *cache) pin(key string, data []byte) bool {
+// take more than half of the cache.
+func (c *cache) pin(key any, data []byte) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := c.slots[key]
-	if s == nil {
-		s = c.store(key, data)
+	e := c.entries[key]
+	if e == nil {
+		e = c.add(key, data)
 	}
-	if s == nil || s.pins == 0 && c.pinned+s.cost > c.limit/2 {
+	if e == nil || e.pins == 0 && c.pinned+e.size > c.limit/2 {
 		return false
 	}
-	if s.pins++; s.pins == 1 {
-		c.queue.Remove(s.queued)
-		c.pinned += s.cost
+	if e.pins == 0 {
+		c.queue.Remove(e.queued)
+		c.pinned += e.size
 	}
+	e.pins++
 	return true
 }
 
-func (c *cache) unpin(keys ...string) {
+func (c *cache) unpin(keys ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, key := range keys {
-		s := c.slots[key]
-		if s.pins--; s.pins == 0 {
-			s.queued = c.queue.PushBack(s)
-			c.pinned -= s.cost
+		e := c.entries[key]
+		e.pins--
+		if e.pins == 0 {
+			e.queued = c.queue.PushBack(e)
+			c.pinned -= e.size
 		}
 	}
 }
 
 func (c *cache) used() int64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.mu.RLock()
+	defer c.mu.RUnlock()
 	return c.size
 }

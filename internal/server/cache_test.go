@@ -22,8 +22,7 @@ func noise(seed byte, n int) []byte {
 func TestCacheKeepsItsLimitAndItsPins(t *testing.T) {
 	const limit = 100_000
 	c, random := newCache(t.Context(), limit), rand.New(rand.NewPCG(1, 2))
-	var pinned []string
-	handles := map[*slot]bool{}
+	var pinned []any
 	for range 5000 {
 		n := random.IntN(60)
 		key, data := fmt.Sprint(n), bytes.Repeat([]byte{byte(n)}, n*n*30)
@@ -38,39 +37,34 @@ func TestCacheKeepsItsLimitAndItsPins(t *testing.T) {
 				pinned = pinned[1:]
 			}
 		case 2:
-			_, _ = c.renew(t.Context(), key, func(context.Context) ([]byte, error) { return data, nil })
+			_, _ = c.reload(t.Context(), key, func(context.Context) ([]byte, error) { return data, nil })
 		default:
-			got, s, err := c.get(t.Context(), key, func(context.Context) ([]byte, error) { return data, nil })
+			got, err := load(t.Context(), c, key, func(context.Context) ([]byte, error) { return data, nil })
 			if err != nil || !bytes.Equal(got, data) {
 				t.Fatalf("%s: got %d bytes, %v", key, len(got), err)
 			}
-			handles[s] = true
 		}
 		var reachable int64
-		for s := range handles {
-			if s == nil || s.data.Load() == nil {
-				delete(handles, s)
-			} else {
-				reachable += s.cost
-			}
+		for _, e := range c.entries {
+			reachable += int64(len(e.value.([]byte)))
 		}
 		if reachable > c.used() || c.used() > limit || c.pinned > limit/2 {
 			t.Fatalf("%d bytes reachable, %d counted, %d pinned", reachable, c.used(), c.pinned)
 		}
 		for _, key := range pinned {
-			if c.slots[key] == nil {
+			if c.get(key) == nil {
 				t.Fatalf("%s was evicted while pinned", key)
 			}
 		}
 	}
 }
 
-func TestAFillOutlivesItsFirstAskerAndKeepsNoError(t *testing.T) {
+func TestALoadOutlivesItsFirstAskerAndKeepsNoError(t *testing.T) {
 	c := newCache(t.Context(), 1<<20)
 	gone, hangUp := context.WithCancel(t.Context())
 	hangUp()
 	release := make(chan struct{})
-	_, _, err := c.get(gone, "k", func(ctx context.Context) ([]byte, error) {
+	_, err := load(gone, c, "k", func(ctx context.Context) ([]byte, error) {
 		<-release
 		return []byte("first"), ctx.Err()
 	})
@@ -79,14 +73,14 @@ func TestAFillOutlivesItsFirstAskerAndKeepsNoError(t *testing.T) {
 	}
 	close(release)
 	second := func(context.Context) ([]byte, error) { return []byte("second"), nil }
-	if got, _, err := c.get(t.Context(), "k", second); string(got) != "first" {
+	if got, err := load(t.Context(), c, "k", second); string(got) != "first" {
 		t.Errorf("got %q, %v", got, err)
 	}
 
-	if _, _, err := c.get(t.Context(), "p", func(context.Context) ([]byte, error) { panic("bug") }); err == nil {
+	if _, err := load(t.Context(), c, "p", func(context.Context) ([]byte, error) { panic("bug") }); err == nil {
 		t.Error("a panic gave no error")
 	}
-	if got, _, err := c.get(t.Context(), "p", second); string(got) != "second" {
+	if got, err := load(t.Context(), c, "p", second); string(got) != "second" {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
@@ -108,7 +102,7 @@ func TestACatalogLargerThanTheCacheIsStillServed(t *testing.T) {
 			}
 		}
 	}
-	if !s.shelf.isFull() {
-		t.Error("the shelf took everything")
+	if !s.pinned.isFull() {
+		t.Error("every bundle was pinned")
 	}
 }

@@ -146,7 +146,7 @@ func testConfig(t testing.TB, catalog string, edits ...func(*Config)) *Config {
 
 func (s *testServer) warmUp() {
 	s.t.Helper()
-	if err := s.stockAll(s.t.Context(), s.snapshot.Load()); err != nil {
+	if err := s.prefetchAll(s.t.Context(), s.snapshot.Load()); err != nil {
 		s.t.Fatal(err)
 	}
 }

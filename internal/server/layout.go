@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gorilla/mux"
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/document"
@@ -19,21 +18,21 @@ import (
 
 // These routes are a catalog's own files, and make a server an http(s):// catalog.
 
-func (s *Server) serveCatalog(x *exchange, r *http.Request) error {
-	served := *x.snap.catalog
+func (s *Server) serveCatalog(w http.ResponseWriter, r *request) error {
+	served := *r.snap.catalog
 	// A mirror that prunes must not take a channel that we cannot read for one that is gone.
-	served.Channels = append(append([]string{}, x.snap.names()...), x.snap.unloaded...)
+	served.Channels = append(append([]string{}, r.snap.names()...), r.snap.unloaded...)
 	slices.Sort(served.Channels)
 	data, err := document.Marshal(served)
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, owned(data, store.PointerHeaders))
+	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
 }
 
-func (s *Server) serveReceipt(x *exchange, r *http.Request) error {
-	none := refuse(http.StatusNotFound, "this catalog is not a mirror")
-	if !x.snap.isMirror() {
+func (s *Server) serveReceipt(w http.ResponseWriter, r *request) error {
+	none := httpError(http.StatusNotFound, "this catalog is not a mirror")
+	if !r.snap.isMirror() {
 		return none
 	}
 	data, err := s.source.latest(r.Context(), layout.ReceiptPath, func(ctx context.Context) ([]byte, error) {
@@ -44,26 +43,26 @@ func (s *Server) serveReceipt(x *exchange, r *http.Request) error {
 	} else if err != nil {
 		return err
 	}
-	return s.respond(x, r, passing(data, store.PointerHeaders))
+	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
 }
 
-func (s *Server) serveHead(x *exchange, r *http.Request) error {
-	ch, err := x.snap.channel(mux.Vars(r)["channel"])
+func (s *Server) serveHead(w http.ResponseWriter, r *request) error {
+	ch, err := r.snap.channel(r.vars.Get("channel"))
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, owned(ch.Head.Raw, store.PointerHeaders))
+	return s.send(w, r, ch.head)
 }
 
-func (s *Server) serveBundleTag(x *exchange, r *http.Request) error {
-	addon := mux.Vars(r)["addon"]
-	version, err := bundle.NormalizeVersion(strings.Replace(mux.Vars(r)["version"], "_", "+", 1))
+func (s *Server) serveBundleTag(w http.ResponseWriter, r *request) error {
+	addon := r.vars.Get("addon")
+	version, err := bundle.NormalizeVersion(strings.Replace(r.vars.Get("version"), "_", "+", 1))
 	if err = errors.Join(bundle.CheckName(addon), err); err != nil {
-		return refuse(http.StatusBadRequest, "%v", err)
+		return httpError(http.StatusBadRequest, "%v", err)
 	}
-	pick, err := s.exact(r.Context(), x.snap, addon, version)
+	pick, err := s.exact(r.Context(), r.snap, addon, version)
 	if err == nil {
-		err = s.checkMirrored(r.Context(), x.snap, pick)
+		err = s.checkMirrored(r.Context(), r.snap, pick)
 	}
 	if err != nil {
 		return err
@@ -72,11 +71,11 @@ func (s *Server) serveBundleTag(x *exchange, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, owned(data, store.PointerHeaders))
+	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
 }
 
-func (s *Server) serveImageTag(x *exchange, r *http.Request) error {
-	repo, tag := layout.ImagesPrefix+mux.Vars(r)["image"], mux.Vars(r)["tag"]
+func (s *Server) serveImageTag(w http.ResponseWriter, r *request) error {
+	repo, tag := layout.ImagesPrefix+r.vars.Get("image"), r.vars.Get("tag")
 	d, err := s.storedTag(r.Context(), repo, tag)
 	if err != nil {
 		return err
@@ -85,28 +84,24 @@ func (s *Server) serveImageTag(x *exchange, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, passing(data, store.PointerHeaders))
+	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
 }
 
-func (s *Server) serveLayoutBlob(x *exchange, r *http.Request) error {
-	d, err := parseDigest(mux.Vars(r)["algorithm"] + ":" + mux.Vars(r)["hex"])
+func (s *Server) serveLayoutBlob(w http.ResponseWriter, r *request) error {
+	d, err := parseDigest(r.vars.Get("algorithm") + ":" + r.vars.Get("hex"))
 	if err != nil {
 		return err
 	}
-	if document := x.snap.document(d); document != nil {
-		data, slot, err := s.cache.get(r.Context(), blobKey(d), document.unpack)
-		if err != nil {
-			return err
-		}
-		return s.respond(x, r, content{Headers: store.BlobHeaders, data: data, slot: slot, tag: d.Encoded()})
+	if document := r.snap.document(d); document != nil {
+		return s.send(w, r, s.withGzip(s.newResponse(store.BlobHeaders, d.Encoded(), d, document.decompress)))
 	}
 	repo := r.URL.Query().Get(layout.RepoHint)
 	if repo == "" {
-		repo = x.snap.repositoryOf(d)
+		repo = r.snap.repositoryOf(d)
 	} else if err := layout.CheckRepo(repo); err != nil {
-		return refuse(http.StatusBadRequest, "%v", err)
+		return httpError(http.StatusBadRequest, "%v", err)
 	}
-	return s.serveBlob(x, r, repo, d, false)
+	return s.serveBlob(w, r, repo, d, false)
 }
 
 // repositoryOf guesses where a registry keeps a blob whose reader did not say.

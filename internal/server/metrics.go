@@ -51,7 +51,7 @@ func newMetrics(s *Server) *metrics {
 	gauge("requests_in_flight", "Requests being answered.", s.inFlight.Load)
 	gauge("cache_bytes", "Size of the cache.", s.cache.used)
 	gauge("cache_limit_bytes", "Limit on the size of the cache.", func() int64 { return s.cache.limit })
-	gauge("held_bundles", "Bundles that can be served while the catalog is down.", func() int64 { return int64(s.shelf.count()) })
+	gauge("held_bundles", "Bundles that can be served while the catalog is down.", func() int64 { return int64(s.pinned.count()) })
 	gauge("last_good_refresh_timestamp_seconds", "When the catalog and all its channels were last read without a fault.", func() int64 {
 		return max(s.health.Load().lastGood.Unix(), 0)
 	})

@@ -25,10 +25,16 @@ func (pageCatalog) Channels(ctx context.Context) []*channel.Channel {
 	return channels
 }
 
-func (s *Server) pages() handler {
-	site := gzhttp.GzipHandler(web.Handler(pageCatalog{s.source.bundles}, web.Options{Logger: s.log}))
-	return func(x *exchange, r *http.Request) error {
-		site.ServeHTTP(x, r.WithContext(context.WithValue(r.Context(), snapshotKey{}, x.snap)))
-		return nil
+func (s *Server) addPages(add func(pattern string, h handler)) {
+	for _, page := range web.Pages(pageCatalog{s.source.bundles}, web.Options{Logger: s.log}) {
+		compressing := gzhttp.GzipHandler(page.Handler)
+		add(page.Pattern, whenReady(func(w http.ResponseWriter, r *request) error {
+			shown := r.WithContext(context.WithValue(r.Context(), snapshotKey{}, r.snap))
+			for _, name := range r.vars.Names {
+				shown.SetPathValue(name, r.vars.Get(name))
+			}
+			compressing.ServeHTTP(w, shown)
+			return nil
+		}))
 	}
 }

@@ -36,11 +36,11 @@ type problem struct {
 
 func (p *problem) Error() string { return p.Detail }
 
-func refuse(status int, format string, args ...any) *problem {
+func httpError(status int, format string, args ...any) *problem {
 	return &problem{Status: status, Title: http.StatusText(status), Detail: fmt.Sprintf(format, args...)}
 }
 
-func (p *problem) typed(problemType string) *problem {
+func (p *problem) withType(problemType string) *problem {
 	p.Type = problemType
 	return p
 }
@@ -53,36 +53,36 @@ func problemOf(err error) (p *problem, ours bool) {
 	}
 	if noFit, ok := errors.AsType[*channel.NoFitError](err); ok {
 		why := noFit.Explain()
-		p = refuse(http.StatusNotFound, "%s", why.Summary).typed(typeNothingFits)
+		p = httpError(http.StatusNotFound, "%s", why.Summary).withType(typeNothingFits)
 		p.Reasons, p.Hints = why.Reasons, why.Hints
 		return p, false
 	}
 	switch {
 	case errors.Is(err, routes.ErrMalformed):
-		return refuse(http.StatusBadRequest, "%v", err), false
+		return httpError(http.StatusBadRequest, "%v", err), false
 	case errors.Is(err, channel.ErrNothingFits):
-		return refuse(http.StatusNotFound, "%v", err).typed(typeNothingFits), false
+		return httpError(http.StatusNotFound, "%v", err).withType(typeNothingFits), false
 	case isNotMirrored(err):
-		return refuse(http.StatusNotFound, "%v", err).typed(typeNotMirrored), false
+		return httpError(http.StatusNotFound, "%v", err).withType(typeNotMirrored), false
 	case isDamage(err):
-		return refuse(http.StatusBadGateway, "the catalog's copy is missing or does not match its digest: run \"bundlectl verify\" on the catalog").typed(layout.IntegrityProblem), true
+		return httpError(http.StatusBadGateway, "the catalog's copy is missing or does not match its digest: run \"bundlectl verify\" on the catalog").withType(layout.IntegrityProblem), true
 	}
-	return refuse(http.StatusServiceUnavailable, "the catalog cannot be read at present: the server's log says why"), true
+	return httpError(http.StatusServiceUnavailable, "the catalog cannot be read at present: the server's log says why"), true
 }
 
 // statusClientGone counts requests whose client hung up, as nginx does.
 const statusClientGone = 499
 
-func (s *Server) fail(x *exchange, r *http.Request, err error) {
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if errors.Is(r.Context().Err(), context.Canceled) && errors.Is(err, context.Canceled) {
-		x.WriteHeader(statusClientGone)
+		w.WriteHeader(statusClientGone)
 		return
 	}
 	p, ours := problemOf(err)
 	if ours {
-		s.logFault("cannot answer "+r.URL.Path, err)
+		s.logError("cannot answer "+r.URL.Path, err)
 	}
-	h := x.Header()
+	h := w.Header()
 	h.Set("Cache-Control", "no-store")
 	h.Set("X-Content-Type-Options", "nosniff")
 	switch p.Status {
@@ -102,17 +102,17 @@ func (s *Server) fail(x *exchange, r *http.Request, err error) {
 		}}}
 		h.Set("Content-Type", "application/json")
 	}
-	x.WriteHeader(p.Status)
-	encoder := json.NewEncoder(x)
+	w.WriteHeader(p.Status)
+	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false) // ranges are full of < and >, and nosniff keeps this JSON
 	encoder.SetIndent("", "  ")
 	_ = encoder.Encode(body)
 }
 
-// logFault logs one fault a second at most, since an outage fails many requests
+// logError logs one fault a second at most, since an outage fails many requests
 // for one reason. The metrics count them all.
-func (s *Server) logFault(message string, err error) {
-	if now := time.Now().Unix(); s.lastFaultAt.Swap(now) != now {
+func (s *Server) logError(message string, err error) {
+	if now := time.Now().Unix(); s.lastErrorAt.Swap(now) != now {
 		s.log.Error(message, "error", err)
 	}
 }

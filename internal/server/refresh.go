@@ -91,14 +91,14 @@ func (s *Server) refresh(life context.Context) {
 		old = &snapshot{}
 	}
 	failures := map[string]error{}
-	next := &snapshot{catalog: old.catalog, channels: map[string]*loaded{}}
+	next := &snapshot{catalog: old.catalog, channels: map[string]*channelState{}}
 	if described, err := s.source.store.Catalog(ctx); errors.Is(err, store.ErrNotFound) {
 		failures[""] = layout.NoCatalog{At: s.source.store}
 	} else if err != nil {
 		failures[""] = err
 	} else {
 		next.catalog = described
-		s.source.described.Store(described)
+		s.source.catalog.Store(described)
 	}
 	if next.catalog != nil {
 		s.refreshChannels(ctx, old, next, failures)
@@ -123,7 +123,7 @@ func (s *Server) refreshChannels(ctx context.Context, old, next *snapshot, failu
 			}
 		}
 	}
-	states, errs := parallel.Try(names, 8, func(name string) (*loaded, error) { return s.load(ctx, name, old.channels[name]) })
+	states, errs := parallel.Try(names, 8, func(name string) (*channelState, error) { return s.load(ctx, name, old.channels[name]) })
 	for i, name := range names {
 		last, listed := old.channels[name], slices.Contains(next.catalog.Channels, name)
 		headless := errors.Is(errs[i], errNoHead)
@@ -143,7 +143,7 @@ func (s *Server) refreshChannels(ctx context.Context, old, next *snapshot, failu
 var errNoHead = errors.New("no head")
 
 // load returns a channel's present state, which is old if nothing has changed.
-func (s *Server) load(ctx context.Context, name string, old *loaded) (*loaded, error) {
+func (s *Server) load(ctx context.Context, name string, old *channelState) (*channelState, error) {
 	head, err := s.source.heads.Head(ctx, name)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fmt.Errorf("%w: %w", errNoHead, err)
@@ -168,12 +168,13 @@ func (s *Server) load(ctx context.Context, name string, old *loaded) (*loaded, e
 	if err != nil {
 		return nil, err
 	}
-	next := newLoaded(ch, old)
+	next := newChannelState(ch, old)
+	next.head = s.bytesResponse(head.Raw, store.PointerHeaders)
 	if old == nil {
 		return next, nil
 	}
 	// A head is only better than the last one if what it offers can be served.
-	if err = s.shelf.stock(ctx, next.newSince(old), isNotMirrored); errors.Is(err, store.ErrNotFound) {
+	if err = s.pinned.prefetch(ctx, next.newSince(old), isNotMirrored); errors.Is(err, store.ErrNotFound) {
 		err = fmt.Errorf("%w: %w", bundle.ErrIntegrity, err)
 	}
 	return next, err
@@ -202,12 +203,16 @@ func (s *Server) swap(ctx context.Context, old, next *snapshot) {
 		// A client that has just read the old head will ask for what it names.
 		for d, document := range was.documents {
 			if next.document(d) == nil {
-				_, _, _ = s.cache.get(ctx, blobKey(d), document.unpack) // or else the catalog has it
+				_, _ = load(ctx, s.cache, d, document.decompress) // or else the catalog has it
 			}
 		}
 	}
 	s.snapshot.Store(next)
-	s.shelf.keepOnly(next)
+	s.pinned.keepOnly(next)
+	s.cache.evictIf(func(key any) bool {
+		view, ok := key.(viewKey)
+		return ok && view.snap != next
+	})
 	for _, name := range next.names() {
 		if ch := next.channels[name]; ch != old.channels[name] {
 			s.log.Info("serving", "channel", name, "sequence", ch.Head.Sequence, "addons", len(ch.Index.Addons), "verified", s.source.verifies)

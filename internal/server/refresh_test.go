@@ -236,7 +236,7 @@ func TestRefreshReadsOnlyWhatChanged(t *testing.T) {
 	s.warmUp()
 	before := s.snapshot.Load()
 	if s.refresh(t.Context()); s.snapshot.Load() != before {
-		t.Error("a refresh with no change dropped the memo")
+		t.Error("a refresh with no change made a new snapshot")
 	}
 	o.push("stable", addon(t, "app@2.0.0", ""))
 	s.refresh(t.Context())
@@ -328,11 +328,11 @@ func TestFailingRefreshesAndNewVersionStringsLeaveNothingBehind(t *testing.T) {
 	}
 	heap, goroutines, series := measure(500)
 	heapAfter, goroutinesAfter, seriesAfter := measure(10000)
-	if heapAfter > heap+memoLimit/2 || goroutinesAfter > goroutines || seriesAfter != series {
+	if heapAfter > heap+4<<20 || goroutinesAfter > goroutines || seriesAfter != series {
 		t.Errorf("heap %d -> %d, goroutines %d -> %d, series %d -> %d", heap, heapAfter, goroutines, goroutinesAfter, series, seriesAfter)
 	}
-	if s.snapshot.Load().memo.size.Load() >= 10000*answerOverhead || strings.Count(s.logs.String(), "\n") > 3 {
-		t.Errorf("the memo never started afresh, or the log repeats itself:\n%.1000s", s.logs)
+	if strings.Count(s.logs.String(), "\n") > 3 {
+		t.Errorf("the log repeats itself:\n%.1000s", s.logs)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/gorilla/mux"
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
@@ -41,21 +40,21 @@ var registryCodes = map[int]string{
 	http.StatusServiceUnavailable: "UNAVAILABLE",
 }
 
-func (p *problem) coded(code string) *problem {
+func (p *problem) withCode(code string) *problem {
 	p.code = code
 	return p
 }
 
-func (s *Server) serveRegistryRoot(x *exchange, r *http.Request) error {
-	x.Header().Set("Docker-Distribution-API-Version", "registry/2.0")
-	return s.respond(x, r, passing([]byte("{}\n"), store.PointerHeaders))
+func (s *Server) serveRegistryRoot(w http.ResponseWriter, r *request) error {
+	w.Header().Set("Docker-Distribution-API-Version", "registry/2.0")
+	return s.send(w, r, s.bytesResponse([]byte("{}\n"), store.PointerHeaders))
 }
 
 // repository returns the catalog's name for the repository that a request names.
-func repository(r *http.Request) (string, error) {
-	name := mux.Vars(r)["name"]
+func repository(r *request) (string, error) {
+	name := r.vars.Get("name")
 	if err := layout.CheckRepo(name); err != nil {
-		return "", refuse(http.StatusBadRequest, "%v", err).coded("NAME_INVALID")
+		return "", httpError(http.StatusBadRequest, "%v", err).withCode("NAME_INVALID")
 	}
 	// containerd asks a mirror for the image's own path, and gives its host as ns.
 	host, _, _ := strings.Cut(strings.TrimPrefix(name, layout.ImagesPrefix), "/")
@@ -63,7 +62,7 @@ func repository(r *http.Request) (string, error) {
 	if ns := r.URL.Query().Get("ns"); ns != "" && !spelledOut {
 		image, err := manifest.ParseImage(ns + "/" + name)
 		if name = layout.ImagesPrefix + image.Repository(); err != nil || layout.CheckRepo(name) != nil {
-			return "", refuse(http.StatusBadRequest, "ns=%.100q is not a registry's host", ns).coded("NAME_INVALID")
+			return "", httpError(http.StatusBadRequest, "ns=%.100q is not a registry's host", ns).withCode("NAME_INVALID")
 		}
 	}
 	if !isImage(name) && bundle.CheckName(name) != nil {
@@ -75,59 +74,69 @@ func repository(r *http.Request) (string, error) {
 func isImage(repo string) bool { return strings.HasPrefix(repo, layout.ImagesPrefix) }
 
 func unknownRepository(name string) error {
-	return refuse(http.StatusNotFound, "there is no repository %s: add-ons are at the top, and mirrored images below images/HOST/", name).coded("NAME_UNKNOWN")
+	return httpError(http.StatusNotFound, "there is no repository %s: add-ons are at the top, and mirrored images below images/HOST/", name).withCode("NAME_UNKNOWN")
 }
 
-func (s *Server) serveRegistryBlob(x *exchange, r *http.Request) error {
+func (s *Server) serveRegistryBlob(w http.ResponseWriter, r *request) error {
 	repo, err := repository(r)
 	if err != nil {
 		return err
 	}
-	d, err := parseDigest(mux.Vars(r)["digest"])
+	d, err := parseDigest(r.vars.Get("digest"))
 	if err != nil {
 		return err
 	}
-	return s.serveBlob(x, r, repo, d, true)
+	return s.serveBlob(w, r, repo, d, true)
 }
 
-func (s *Server) serveRegistryManifest(x *exchange, r *http.Request) error {
+func (s *Server) serveRegistryManifest(w http.ResponseWriter, r *request) error {
 	repo, err := repository(r)
 	if err != nil {
 		return err
 	}
-	var c content
-	switch reference := mux.Vars(r)["reference"]; {
+	var m storedManifest
+	cacheControl := store.CacheForever
+	switch reference := r.vars.Get("reference"); {
 	case strings.Contains(reference, ":"):
 		var d digest.Digest
 		if d, err = parseDigest(reference); err == nil {
-			c, err = s.manifestByDigest(r.Context(), repo, d)
+			m, err = s.manifestByDigest(r.Context(), repo, d)
 		}
 	case isImage(repo) || isSignatureTag(reference):
-		c, err = s.manifestByStoredTag(r.Context(), repo, reference)
+		cacheControl = store.CacheNever
+		m, err = s.manifestByStoredTag(r.Context(), repo, reference)
 	default:
-		c, err = s.bundleByTag(r.Context(), x.snap, repo, reference)
+		cacheControl = store.CacheBriefly
+		m, err = s.bundleByTag(r.Context(), r.snap, repo, reference)
 	}
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, c)
+	return s.send(w, r, s.registryResponse(m.cachedBlob, store.Headers{ContentType: m.mediaType, CacheControl: cacheControl}))
+}
+
+// storedManifest is a blob that is an OCI manifest or index.
+type storedManifest struct {
+	cachedBlob
+	mediaType string
 }
 
 // isSignatureTag matches the tags under which cosign and oras attach things.
 func isSignatureTag(tag string) bool { return strings.HasPrefix(tag, "sha256-") }
 
-func (s *Server) manifestByDigest(ctx context.Context, repo string, d digest.Digest) (content, error) {
-	unknown := refuse(http.StatusNotFound, "there is no manifest %s in %s", d, repo)
-	c, err := s.source.smallBlob(ctx, repo, d)
+func (s *Server) manifestByDigest(ctx context.Context, repo string, d digest.Digest) (storedManifest, error) {
+	unknown := httpError(http.StatusNotFound, "there is no manifest %s in %s", d, repo)
+	b, err := s.source.smallBlob(ctx, repo, d)
 	if errors.Is(err, store.ErrNotFound) || errors.As(err, new(tooLargeError)) {
-		return c, unknown
+		return storedManifest{}, unknown
 	} else if err != nil {
-		return c, err
+		return storedManifest{}, err
 	}
-	if c.digest, c.ContentType = d, manifestType(c.data); c.ContentType == "" {
-		return c, unknown
+	m := storedManifest{b, manifestType(b.data)}
+	if m.mediaType == "" {
+		return m, unknown
 	}
-	return c, nil
+	return m, nil
 }
 
 // manifestType reads the type from the verified bytes, since a tree of files
@@ -156,31 +165,27 @@ func (s *Server) storedTag(ctx context.Context, repo, tag string) (ocispec.Descr
 			return d, err
 		}
 	}
-	return ocispec.Descriptor{}, refuse(http.StatusNotFound, "there is no tag %.128q in %s", tag, repo)
+	return ocispec.Descriptor{}, httpError(http.StatusNotFound, "there is no tag %.128q in %s", tag, repo)
 }
 
-func (s *Server) manifestByStoredTag(ctx context.Context, repo, tag string) (content, error) {
+func (s *Server) manifestByStoredTag(ctx context.Context, repo, tag string) (storedManifest, error) {
 	d, err := s.storedTag(ctx, repo, tag)
 	if err != nil {
-		return content{}, err
+		return storedManifest{}, err
 	}
-	c, err := s.manifestByDigest(ctx, repo, d.Digest)
-	c.CacheControl, c.volatile = store.CacheNever, true
-	return c, err
+	return s.manifestByDigest(ctx, repo, d.Digest)
 }
 
-func (s *Server) bundleByTag(ctx context.Context, snap *snapshot, addon, tag string) (content, error) {
+func (s *Server) bundleByTag(ctx context.Context, snap *snapshot, addon, tag string) (storedManifest, error) {
 	pick, err := s.pickByTag(ctx, snap, addon, tag)
 	if err != nil {
-		return content{}, err
+		return storedManifest{}, err
 	}
 	// This checks the manifest's size and that it is the bundle that was picked.
 	if _, err := s.source.bundles.Config(ctx, pick); err != nil {
-		return content{}, err
+		return storedManifest{}, err
 	}
-	c, err := s.manifestByDigest(ctx, addon, pick.Digest)
-	c.CacheControl = store.CacheBriefly
-	return c, err
+	return s.manifestByDigest(ctx, addon, pick.Digest)
 }
 
 func (s *Server) pickByTag(ctx context.Context, snap *snapshot, addon, tag string) (channel.Pick, error) {
@@ -190,7 +195,7 @@ func (s *Server) pickByTag(ctx context.Context, snap *snapshot, addon, tag strin
 	cut := strings.LastIndexByte(tag, '-')
 	cluster, err := kube.ParseVersion(tag[cut+1:])
 	if cut < 1 || err != nil {
-		return channel.Pick{}, refuse(http.StatusNotFound, "there is no tag %.128q: ask for a version such as 1.2.3, or a channel and a Kubernetes minor such as stable-1.31", tag)
+		return channel.Pick{}, httpError(http.StatusNotFound, "there is no tag %.128q: ask for a version such as 1.2.3, or a channel and a Kubernetes minor such as stable-1.31", tag)
 	}
 	ch, err := snap.channel(tag[:cut])
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gorilla/mux"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/catalog/routes"
@@ -28,7 +27,7 @@ type repositoryList struct {
 	Repositories []string `json:"repositories"`
 }
 
-func (s *Server) serveTags(x *exchange, r *http.Request) error {
+func (s *Server) serveTags(w http.ResponseWriter, r *request) error {
 	repo, err := repository(r)
 	if err != nil {
 		return err
@@ -39,15 +38,15 @@ func (s *Server) serveTags(x *exchange, r *http.Request) error {
 		return err
 	}
 	if !isImage(repo) {
-		tags = s.addonTags(x.snap, repo, tags, listable)
+		tags = s.addonTags(r.snap, repo, tags, listable)
 	}
 	if len(tags) == 0 {
 		return unknownRepository(repo)
 	}
-	if tags, err = page(x, r, tags); err != nil {
+	if tags, err = page(w, r, tags); err != nil {
 		return err
 	}
-	return s.respondJSON(x, r, tagList{mux.Vars(r)["name"], tags})
+	return s.sendJSON(w, r, tagList{r.vars.Get("name"), tags})
 }
 
 // storedTags is sorted.
@@ -85,21 +84,21 @@ func (s *Server) addonTags(snap *snapshot, addon string, stored []string, listab
 }
 
 // serveRepositories lists the add-ons that are in some channel.
-func (s *Server) serveRepositories(x *exchange, r *http.Request) error {
+func (s *Server) serveRepositories(w http.ResponseWriter, r *request) error {
 	var names []string
-	for _, ch := range x.snap.channels {
+	for _, ch := range r.snap.channels {
 		names = append(names, ch.Names()...)
 	}
 	slices.Sort(names)
-	names, err := page(x, r, slices.Compact(names))
+	names, err := page(w, r, slices.Compact(names))
 	if err != nil {
 		return err
 	}
-	return s.respondJSON(x, r, repositoryList{names})
+	return s.sendJSON(w, r, repositoryList{names})
 }
 
 // page cuts a sorted list down to the request's n and last, and links to the rest.
-func page(x *exchange, r *http.Request, sorted []string) ([]string, error) {
+func page(w http.ResponseWriter, r *request, sorted []string) ([]string, error) {
 	query := r.URL.Query()
 	start, found := slices.BinarySearch(sorted, query.Get("last"))
 	if found {
@@ -111,43 +110,43 @@ func page(x *exchange, r *http.Request, sorted []string) ([]string, error) {
 	}
 	n, err := strconv.Atoi(query.Get("n"))
 	if err != nil || n < 0 {
-		return nil, refuse(http.StatusBadRequest, "n=%.20q is not a count", query.Get("n")).coded("PAGINATION_NUMBER_INVALID")
+		return nil, httpError(http.StatusBadRequest, "n=%.20q is not a count", query.Get("n")).withCode("PAGINATION_NUMBER_INVALID")
 	}
 	if n > 0 && n < len(rest) {
 		query.Set("last", rest[n-1])
 		// With no host: clients refuse a link to any but the one that they asked.
-		x.Header().Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, r.URL.EscapedPath(), query.Encode()))
+		w.Header().Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, r.URL.EscapedPath(), query.Encode()))
 	}
 	return rest[:min(n, len(rest))], nil
 }
 
-func (s *Server) respondJSON(x *exchange, r *http.Request, v any) error {
+func (s *Server) sendJSON(w http.ResponseWriter, r *request, v any) error {
 	data, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return s.respond(x, r, passing(data, store.PointerHeaders))
+	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
 }
 
 const emptyIndex = `{"schemaVersion":2,"mediaType":"` + ocispec.MediaTypeImageIndex + `","manifests":[]}`
 
 // serveReferrers answers from the index that a mirror keeps under the fallback
 // tag. It applies no filter, which the protocol leaves to the client then.
-func (s *Server) serveReferrers(x *exchange, r *http.Request) error {
+func (s *Server) serveReferrers(w http.ResponseWriter, r *request) error {
 	repo, err := repository(r)
 	if err != nil {
 		return err
 	}
-	d, err := parseDigest(mux.Vars(r)["digest"])
+	d, err := parseDigest(r.vars.Get("digest"))
 	if err != nil {
 		return err
 	}
 	index := []byte(emptyIndex)
-	c, err := s.manifestByStoredTag(r.Context(), repo, fmt.Sprintf("%s-%.64s", d.Algorithm(), d.Encoded()))
-	if err == nil && c.ContentType == ocispec.MediaTypeImageIndex {
-		index = c.data
+	m, err := s.manifestByStoredTag(r.Context(), repo, fmt.Sprintf("%s-%.64s", d.Algorithm(), d.Encoded()))
+	if err == nil && m.mediaType == ocispec.MediaTypeImageIndex {
+		index = m.data
 	} else if err != nil && !errors.As(err, new(*problem)) {
 		return err
 	}
-	return s.respond(x, r, passing(index, store.Headers{ContentType: ocispec.MediaTypeImageIndex, CacheControl: store.CacheNever}))
+	return s.send(w, r, s.bytesResponse(index, store.Headers{ContentType: ocispec.MediaTypeImageIndex, CacheControl: store.CacheNever}))
 }

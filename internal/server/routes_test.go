@@ -33,10 +33,11 @@ func TestEachClusterGetsTheNewestThatFits(t *testing.T) {
 	old, repacked, recent := addon(t, "app@1.0.0", ">=1.27"), addon(t, "app@1.0.0+2", ">=1.27"), addon(t, "app@2.0.0", ">=1.30")
 	o.push("stable", old, repacked, recent)
 	s := newTestServer(t, o.dir)
-	for range 2 { // the second round comes from the memo
+	for range 2 { // the second round comes from the cache
 		for _, spelling := range []string{"1.31", "v1.31.4-eks-2d5f260", "v1.31.4+k3s1", "v1.31.4%2Bk3s1", "1.31+", "v1.34.0-rc.1"} {
 			s.do("/channels/stable/" + spelling + "/app.yaml").is(recent.YAML)
 		}
+		s.do("/" + appYAML).is(recent.YAML)
 		s.do("/channels/stable/1.28/app.yaml").is(repacked.YAML)
 		s.do(appYAML + "?version=1.0.0").is(old.YAML)
 		s.do(appYAML + "?version=1.0.0+2").is(repacked.YAML)
@@ -171,25 +172,42 @@ func TestPagesShowTheSnapshot(t *testing.T) {
 	}
 	s.refresh(t.Context())
 	s.do("/ui/stable/addons/app").want(200, "2.0.0", "upstream.example/app:1")
-	s.do("/ui").want(302).has("Location: ./")
+	for _, path := range []string{"/ui", "/ui/", "/ui/stable/history/", "/ui/stable/addons/app/"} {
+		s.do(path).want(200, "2.0.0")
+	}
 	s.do("/ui/stable/history").want(200, "1.0.0", "2.0.0")
 	s.do("/", "Accept-Encoding: gzip").want(200).has("Content-Encoding: gzip")
 }
 
-func TestRolloutGoesByClusterID(t *testing.T) {
+func TestRolloutsGoByClusterIDAndAreCachedByCohort(t *testing.T) {
 	o := newOrigin(t)
-	old, recent := addon(t, "app@1.0.0", ""), addon(t, "app@2.0.0", "")
-	o.push("stable", old)
-	must(o.writer().Push(t.Context(), []publish.Item{{Bundle: recent, Channels: []string{"stable"}}}, publish.PushOptions{Rollout: new(50)}))(t)
-	s := newTestServer(t, o.dir)
-	for i := range 40 {
-		id, want := fmt.Sprint("cluster-", i), old
-		if (&channel.Entry{Version: "2.0.0", Rollout: new(50)}).OfferedTo("app", id) {
-			want = recent
-		}
-		s.do(appYAML + "?cluster=" + id).is(want.YAML)
+	o.push("stable", addon(t, "lib@1.0.0", ""), addon(t, "app@1.0.0", "", "lib"), addon(t, "other@1.0.0", ""))
+	for _, b := range []*bundle.Bundle{addon(t, "lib@2.0.0", ""), addon(t, "app@2.0.0", "", "lib"), addon(t, "other@2.0.0", "")} {
+		items := []publish.Item{{Bundle: b, Channels: []string{"stable"}}}
+		must(o.writer().Push(t.Context(), items, publish.PushOptions{Rollout: new(50)}))(t)
 	}
-	s.do(appYAML).is(old.YAML)
+	s := newTestServer(t, o.dir)
+	for i := range 300 {
+		id := fmt.Sprint("cluster-", i)
+		version := func(name string) string {
+			if (&channel.Entry{Version: "2.0.0", Rollout: new(50)}).OfferedTo(name, id) {
+				return name + "@2.0.0"
+			}
+			return name + "@1.0.0"
+		}
+		s.do(fmt.Sprintf("/channels/stable/v1.31.4-gke.%d/app/all.yaml?cluster=%s", i, id)).want(200, version("app"), version("lib"))
+		s.do("/operator/1.31/stable?cluster="+id).want(200, fmt.Sprintf("\"other\"\n  version: %q", version("other")[6:]))
+	}
+	s.do(appYAML).want(200, "app@1.0.0")
+	views := 0
+	for key := range s.cache.entries {
+		if _, ok := key.(viewKey); ok {
+			views++
+		}
+	}
+	if want := 4 + 8 + 1; views != want {
+		t.Errorf("the cache holds %d responses, want %d", views, want)
+	}
 }
 
 func TestAServerIsACatalog(t *testing.T) {

@@ -44,12 +44,9 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
 	scheme := "http"
 	if s.access.tls != nil {
 		scheme, listener = "https", tls.NewListener(listener, s.access.tlsConfig())
-	} else {
-		listener = plainListener{listener}
 	}
 	httpServer := &http.Server{
 		Handler:        s,
-		ConnContext:    withCork,
 		ReadTimeout:    readTimeout,
 		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,

@@ -1,9 +1,9 @@
 // Package server is bundle-server: it answers a catalog's routes from memory.
 //
 // A refresher turns the catalog's heads into an immutable snapshot and swaps it
-// in; each request reads exactly one snapshot. A snapshot memoises the answer to
-// each URL, and the bytes live in one cache with a size limit. Which bytes a
-// path has is left to package view, and verifying them to package client.
+// in; each request reads exactly one snapshot. Blobs and responses live in one
+// cache with a size limit. Which bytes a path has is left to package routes, and
+// verifying them to package client.
 package server
 
 import (
@@ -14,6 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"bundlectl.dev/internal/catalog/routes"
 )
 
 // Server is an [http.Handler] over one catalog.
@@ -23,9 +25,9 @@ type Server struct {
 	access  *access
 	cache   *cache
 	source  *source
-	shelf   *shelf
+	pinned  *pinnedBundles
 	metrics *metrics
-	router  http.Handler
+	router  routes.Router[endpoint]
 
 	// snapshot is nil until the server is ready.
 	snapshot atomic.Pointer[snapshot]
@@ -34,12 +36,12 @@ type Server struct {
 	stopping atomic.Bool
 
 	// Rendering is bounded, since it takes many times a manifest's size. Work
-	// that may wait for the catalog has its own lane, so that an outage does not
+	// that may wait for the catalog has its own limit, so that an outage does not
 	// hold up what can be answered without it.
-	warmLane, coldLane lane
+	renderPinned, renderOther semaphore
 
 	logRequests bool
-	lastFaultAt atomic.Int64
+	lastErrorAt atomic.Int64
 	stop        func()
 }
 
@@ -55,7 +57,7 @@ func New(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, error) {
 	var background sync.WaitGroup
 	refreshed := make(chan struct{}, 1)
 	background.Go(func() { s.follow(ctx, refreshed) })
-	background.Go(func() { s.warm(ctx, refreshed) })
+	background.Go(func() { s.prefetchEach(ctx, refreshed) })
 	background.Go(func() { every(ctx, time.Second, func() { s.access.reload(log) }) })
 	s.stop = func() {
 		cancel()
@@ -71,7 +73,7 @@ func assemble(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, erro
 	}
 	s := &Server{
 		cfg: cfg, log: log, logRequests: log.Enabled(ctx, slog.LevelDebug),
-		cache: newCache(ctx, int64(cfg.CacheSize)), warmLane: make(lane, 2), coldLane: make(lane, 4),
+		cache: newCache(ctx, int64(cfg.CacheSize)), renderPinned: make(semaphore, 2), renderOther: make(semaphore, 4),
 	}
 	s.health.Store(&health{})
 	s.metrics = newMetrics(s)
@@ -82,8 +84,8 @@ func assemble(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, erro
 	if s.source, err = openSource(ctx, cfg, s.cache, s.metrics.catalogReads, log); err != nil {
 		return nil, err
 	}
-	s.shelf = newShelf(s.source, s.cache)
-	s.router = s.routes()
+	s.pinned = newPinnedBundles(s.source, s.cache)
+	s.addRoutes()
 	return s, nil
 }
 
@@ -98,70 +100,44 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.probe(w, r)
 		return
 	}
-	start := time.Since(epoch)
 	inFlight := s.inFlight.Add(1)
 	defer s.inFlight.Add(-1)
-	snap := s.snapshot.Load()
+	out := &responseWriter{ResponseWriter: w, status: http.StatusOK}
+	in := &request{Request: r, snap: s.snapshot.Load(), start: time.Now()}
+	defer in.finish()
+
+	metrics := s.metrics.unrouted
 	err := s.admit(r, inFlight)
-	var release func()
-	if err == nil && snap != nil {
-		// Nearly every request ends here, with no routing and no allocation.
-		if s.recall(w, r, snap, start) {
-			return
-		}
-		if release = snap.memo.claim(r.Context(), r.RequestURI); release == nil && s.recall(w, r, snap, start) {
-			return
-		}
+	if err == nil {
+		e := s.route(in)
+		metrics = e.metrics
+		err = e.serve(out, in)
 	}
-	x := &exchange{ResponseWriter: w, snap: snap, route: s.metrics.unrouted, status: http.StatusOK, start: start, release: release}
-	defer x.settle()
 	if err != nil {
-		s.fail(x, r, err)
-	} else {
-		s.router.ServeHTTP(x, r)
+		s.fail(out, r, err)
 	}
-	s.record(r, x.route, x.status, x.size, start)
+	took := time.Since(in.start)
+	metrics.observe(out.status, out.size, took)
+	if s.logRequests {
+		s.log.Debug("request", "method", r.Method, "path", r.URL.Path,
+			"status", out.status, "bytes", out.size, "took", took, "remote", r.RemoteAddr)
+	}
 }
-
-// recall answers from the memo, if it can.
-func (s *Server) recall(w http.ResponseWriter, r *http.Request, snap *snapshot, start time.Duration) bool {
-	a := snap.memo.get(r.RequestURI)
-	if a == nil {
-		return false
-	}
-	status, size := a.send(w, r)
-	if status != 0 {
-		s.record(r, a.route, status, size, start)
-	}
-	return status != 0
-}
-
-// epoch lets a request be timed by the monotonic clock alone, which is the
-// cheaper half of time.Now.
-var epoch = time.Now()
 
 func (s *Server) admit(r *http.Request, inFlight int64) error {
 	switch {
 	case inFlight > int64(s.cfg.MaxInFlight):
-		return refuse(http.StatusServiceUnavailable, "the server is at its limit of %d requests in flight", s.cfg.MaxInFlight)
+		return httpError(http.StatusServiceUnavailable, "the server is at its limit of %d requests in flight", s.cfg.MaxInFlight)
 	case len(r.RequestURI) > maxURLBytes:
-		return refuse(http.StatusRequestURITooLong, "the URL is longer than the limit of %d bytes", maxURLBytes)
+		return httpError(http.StatusRequestURITooLong, "the URL is longer than the limit of %d bytes", maxURLBytes)
 	}
 	if err := s.access.check(r); err != nil {
 		return err
 	}
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
-		return refuse(http.StatusMethodNotAllowed, "this server is read-only: write to the catalog behind it")
+		return httpError(http.StatusMethodNotAllowed, "this server is read-only: write to the catalog behind it")
 	}
 	return nil
-}
-
-func (s *Server) record(r *http.Request, route *routeMetrics, status, size int, start time.Duration) {
-	took := time.Since(epoch) - start
-	route.observe(status, size, took)
-	if s.logRequests {
-		s.log.Debug("request", "method", r.Method, "path", r.URL.Path, "status", status, "bytes", size, "took", took, "remote", r.RemoteAddr)
-	}
 }
 
 // probe gives no reason, as it asks for no credentials.
@@ -174,14 +150,14 @@ func (s *Server) probe(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, "ok\n")
 }
 
-// lane limits how many callers do something at once.
-type lane chan struct{}
+// semaphore limits how many callers do something at once.
+type semaphore chan struct{}
 
-func (l lane) run(ctx context.Context, produce producer) ([]byte, error) {
+func (s semaphore) run(ctx context.Context, work loader) ([]byte, error) {
 	select {
-	case l <- struct{}{}:
-		defer func() { <-l }()
-		return produce(ctx)
+	case s <- struct{}{}:
+		defer func() { <-s }()
+		return work(ctx)
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}

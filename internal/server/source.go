@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -22,8 +21,8 @@ import (
 
 const (
 	parallelReads = 16
-	// patience is how long the catalog gets to better an answer that is at hand.
-	patience = 3 * time.Second
+	// revalidateTimeout is how long the catalog gets to better an answer that is at hand.
+	revalidateTimeout = 3 * time.Second
 )
 
 // source is the catalog as requests see it: a [client.Source] that reads each
@@ -35,9 +34,9 @@ type source struct {
 	heads, bundles *client.Client
 	verifies       bool
 
-	described atomic.Pointer[channel.Catalog]
-	reading   lane
-	reads     prometheus.Counter
+	catalog atomic.Pointer[channel.Catalog]
+	reading semaphore
+	reads   prometheus.Counter
 }
 
 func openSource(ctx context.Context, cfg *Config, c *cache, reads prometheus.Counter, log *slog.Logger) (*source, error) {
@@ -49,7 +48,7 @@ func openSource(ctx context.Context, cfg *Config, c *cache, reads prometheus.Cou
 	if err != nil {
 		return nil, err
 	}
-	s := &source{cache: c, verifies: verifier != nil, reading: make(lane, parallelReads), reads: reads}
+	s := &source{cache: c, verifies: verifier != nil, reading: make(semaphore, parallelReads), reads: reads}
 	if s.store, err = catalog.Open(ctx, cfg.Catalog, opts); err != nil {
 		return nil, err
 	}
@@ -62,7 +61,7 @@ func (*source) String() string { return "this catalog" }
 
 // Catalog returns the description that the last refresh found.
 func (s *source) Catalog(context.Context) (*channel.Catalog, error) {
-	if c := s.described.Load(); c != nil {
+	if c := s.catalog.Load(); c != nil {
 		return c, nil
 	}
 	return nil, store.ErrNotFound
@@ -94,36 +93,34 @@ func (s *source) describe(ctx context.Context, key string, find func(context.Con
 }
 
 func (s *source) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (io.ReadCloser, error) {
-	data, _, err := s.blob(ctx, repo, d)
+	data, err := load(ctx, s.cache, d.Digest, s.blobLoader(repo, d))
 	return io.NopCloser(bytes.NewReader(data)), err
 }
 
-// blob returns verified content. Callers bound d.Size.
-func (s *source) blob(ctx context.Context, repo string, d ocispec.Descriptor) ([]byte, *slot, error) {
-	return s.cache.get(ctx, blobKey(d.Digest), func(ctx context.Context) ([]byte, error) {
+// blobLoader reads verified content, which is cached under its digest. Callers bound d.Size.
+func (s *source) blobLoader(repo string, d ocispec.Descriptor) loader {
+	return func(ctx context.Context) ([]byte, error) {
 		return s.read(ctx, func(ctx context.Context) ([]byte, error) { return store.Read(ctx, s.store, repo, d, d.Size) })
-	})
+	}
 }
-
-func blobKey(d digest.Digest) string { return string(d) }
 
 // latest reads something that can change, such as an image's tag. While the
 // catalog cannot say, its last answer stands.
-func (s *source) latest(ctx context.Context, key string, read producer) ([]byte, error) {
-	last, known := s.cache.peek(key)
-	if known != nil {
+func (s *source) latest(ctx context.Context, key string, read loader) ([]byte, error) {
+	last, known := s.cache.get(key).([]byte)
+	if known {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, patience)
+		ctx, cancel = context.WithTimeout(ctx, revalidateTimeout)
 		defer cancel()
 	}
-	data, err := s.cache.renew(ctx, key, func(ctx context.Context) ([]byte, error) { return s.read(ctx, read) })
-	if err != nil && known != nil && !errors.Is(err, store.ErrNotFound) {
+	data, err := s.cache.reload(ctx, key, func(ctx context.Context) ([]byte, error) { return s.read(ctx, read) })
+	if err != nil && known && !errors.Is(err, store.ErrNotFound) {
 		return last, nil
 	}
 	return data, err
 }
 
-func (s *source) read(ctx context.Context, read producer) ([]byte, error) {
+func (s *source) read(ctx context.Context, read loader) ([]byte, error) {
 	s.reads.Inc()
 	return s.reading.run(ctx, read)
 }

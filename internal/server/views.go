@@ -16,65 +16,83 @@ import (
 
 const maxClusterID = 256
 
-// serveView answers the routes of package view.
-func (s *Server) serveView(x *exchange, r *http.Request) error {
-	route, err := parseRoute(r.URL)
-	if err != nil {
-		return err
-	}
-	var ch *loaded
-	if route.Channel != "" {
-		if ch, err = x.snap.channel(route.Channel); err != nil {
-			return err
-		}
-	}
-	if ch == nil || !ch.staged {
-		route.Cluster = ""
-	}
-	// A fleet spells one question in many ways: by vendors' suffixes and by ids.
-	question := fmt.Sprintf("%s %q %q", route.Path(), route.Range, route.Cluster)
-	if a := x.snap.memo.get(question); a != nil {
-		x.snap.memo.put(r.RequestURI, a)
-		if status, _ := a.send(x, r); status != 0 {
-			return nil
-		}
-	}
-	doc, err := s.plan(r.Context(), x.snap, ch, route, question)
-	if err != nil {
-		return err
-	}
-	data, slot, err := s.cache.get(r.Context(), doc.Key, func(ctx context.Context) ([]byte, error) {
-		lane := s.coldLane
-		if s.shelf.holds(doc.Picks...) {
-			lane = s.warmLane
-		}
-		return lane.run(ctx, func(ctx context.Context) ([]byte, error) {
-			if err := s.checkMirrored(ctx, x.snap, doc.Picks...); err != nil {
-				return nil, err
-			}
-			return doc.Render(ctx, s.source.bundles.Bundle)
-		})
-	})
-	if err != nil {
-		return err
-	}
-	return s.respond(x, r, content{Headers: doc.Headers, data: data, slot: slot, tag: doc.Key}, question)
+// viewKey is the cache key of a view's response. It holds what decides the
+// response, and not how the URL spells that.
+type viewKey struct {
+	snap *snapshot
+	// route has no cluster id: cohort stands for it.
+	route  routes.Route
+	cohort string
 }
 
-func (s *Server) plan(ctx context.Context, snap *snapshot, ch *loaded, route routes.Route, question string) (*routes.Doc, error) {
-	if route.Kind.Pinned() {
-		pick, err := s.exact(ctx, snap, route.Addon, route.Version)
+// serveView answers one of the routes of package routes.
+func (s *Server) serveView(kind routes.Kind) handler {
+	return func(w http.ResponseWriter, r *request) error {
+		route, err := parseRoute(kind, r)
+		if err != nil {
+			return err
+		}
+		key := viewKey{snap: r.snap, route: route}
+		key.route.Cluster = ""
+		if ch := r.snap.channels[route.Channel]; ch != nil {
+			key.cohort = ch.cohort(route.Addon, route.Cluster)
+		}
+		resp, ok := s.cache.get(key).(*response)
+		if !ok {
+			if resp, err = s.loadView(r.Context(), key, route); err != nil {
+				return err
+			}
+		}
+		return s.send(w, r, resp)
+	}
+}
+
+func (s *Server) loadView(ctx context.Context, key viewKey, route routes.Route) (*response, error) {
+	return load(ctx, s.cache, key, func(ctx context.Context) (*response, error) {
+		doc, err := s.plan(ctx, key.snap, route)
 		if err != nil {
 			return nil, err
 		}
-		return routes.PlanPinned(pick, route, s.cfg.viewOptions()), nil
+		// The response does not hold on to doc, whose size the cache cannot count.
+		render := func(ctx context.Context) ([]byte, error) { return s.render(ctx, key.snap, route) }
+		return s.withGzip(s.newResponse(doc.Headers, doc.Key, doc.Key, render)), nil
+	})
+}
+
+func (s *Server) plan(ctx context.Context, snap *snapshot, route routes.Route) (*routes.Doc, error) {
+	err := route.CheckNames()
+	var ch *channelState
+	if err == nil && route.Channel != "" {
+		ch, err = snap.channel(route.Channel)
 	}
-	// A listing resolves every add-on, and all its pollers miss at once after a swap.
-	doc, err, _ := snap.planning.Do(question, func() (any, error) { return routes.Plan(ch.Channel, route, s.cfg.viewOptions()) })
 	if err != nil {
 		return nil, err
 	}
-	return doc.(*routes.Doc), nil
+	if !route.Kind.Pinned() {
+		return routes.Plan(ch.Channel, route, s.cfg.viewOptions())
+	}
+	pick, err := s.exact(ctx, snap, route.Addon, route.Version)
+	if err != nil {
+		return nil, err
+	}
+	return routes.PlanPinned(pick, route, s.cfg.viewOptions()), nil
+}
+
+func (s *Server) render(ctx context.Context, snap *snapshot, route routes.Route) ([]byte, error) {
+	doc, err := s.plan(ctx, snap, route)
+	if err != nil {
+		return nil, err
+	}
+	limit := s.renderOther
+	if s.pinned.holds(doc.Picks...) {
+		limit = s.renderPinned
+	}
+	return limit.run(ctx, func(ctx context.Context) ([]byte, error) {
+		if err := s.checkMirrored(ctx, snap, doc.Picks...); err != nil {
+			return nil, err
+		}
+		return doc.Render(ctx, s.source.bundles.Bundle)
+	})
 }
 
 // exact finds one version, even if it is yanked. A server that verifies gives
@@ -86,11 +104,11 @@ func (s *Server) exact(ctx context.Context, snap *snapshot, addon, version strin
 		}
 	}
 	if s.source.verifies {
-		return channel.Pick{}, refuse(http.StatusNotFound, "%s@%s is in no signed channel of this catalog", addon, version)
+		return channel.Pick{}, httpError(http.StatusNotFound, "%s@%s is in no signed channel of this catalog", addon, version)
 	}
 	pick, err := s.source.bundles.Pushed(ctx, addon, version)
 	if errors.Is(err, store.ErrNotFound) {
-		return pick, refuse(http.StatusNotFound, "%s is not in this catalog", pick)
+		return pick, httpError(http.StatusNotFound, "%s is not in this catalog", pick)
 	}
 	return pick, err
 }
@@ -110,21 +128,22 @@ func (s *Server) checkMirrored(ctx context.Context, snap *snapshot, picks ...cha
 
 // parseRoute passes over parameters that it does not know, since CDNs and
 // signed URLs add their own.
-func parseRoute(u *url.URL) (routes.Route, error) {
-	route, err := routes.Parse(u.Path)
-	if errors.Is(err, routes.ErrNoRoute) {
-		return route, refuse(http.StatusNotFound, "%v", err)
-	} else if err != nil {
+func parseRoute(kind routes.Kind, r *request) (routes.Route, error) {
+	route, err := kind.Route(&r.vars)
+	if err != nil || r.URL.RawQuery == "" {
 		return route, err
 	}
-	query, err := url.ParseQuery(u.RawQuery)
+	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return route, fmt.Errorf("%w: %w", routes.ErrMalformed, err)
 	}
 	route.Range, route.Cluster = query.Get("version"), query.Get("cluster")
 	// The + of 1.2.3+2 arrives as a space unless it was escaped.
-	if exact, err := bundle.NormalizeVersion(strings.Replace(route.Range, " ", "+", 1)); err == nil && strings.Contains(exact, "+") {
-		route.Range = exact
+	if strings.ContainsAny(route.Range, " +") {
+		exact, err := bundle.NormalizeVersion(strings.Replace(route.Range, " ", "+", 1))
+		if err == nil && strings.Contains(exact, "+") {
+			route.Range = exact
+		}
 	}
 	var fault string
 	switch {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -83,56 +84,54 @@ func (r Route) Path() string {
 	return strings.Join(parts, "/")
 }
 
+var views = sync.OnceValue(func() *Router[Kind] {
+	router := &Router[Kind]{}
+	for _, kind := range Kinds {
+		router.Add(string(kind), kind)
+	}
+	return router
+})
+
 // Parse is the reverse of [Route.Path], and takes any spelling of a version.
 func Parse(path string) (Route, error) {
-	parts := strings.Split(strings.TrimPrefix(path, "/"), "/")
-	for _, kind := range Kinds {
-		if values, ok := match(kind, parts); ok {
-			r, err := newRoute(kind, values)
-			if err != nil {
-				return Route{}, fmt.Errorf("%w: %w", ErrMalformed, err)
-			}
-			return r, nil
-		}
+	kind, vars, ok := views().Match(path)
+	if !ok {
+		return Route{}, ErrNoRoute
 	}
-	return Route{}, ErrNoRoute
+	r, err := kind.Route(&vars)
+	if err != nil {
+		return r, err
+	}
+	return r, r.CheckNames()
 }
 
-// match returns the name and value of each variable in kind's pattern.
-func match(kind Kind, parts []string) (values [][2]string, ok bool) {
-	pattern := strings.Split(string(kind), "/")
-	if len(pattern) != len(parts) {
-		return nil, false
+// Route returns the route of a path that matched k. It normalises the versions,
+// and leaves the names to [Route.CheckNames].
+func (k Kind) Route(vars *Vars) (r Route, err error) {
+	r = Route{Kind: k, Channel: vars.Get("channel"), Addon: vars.Get("addon")}
+	if text := vars.Get("kube"); text != "" {
+		r.Kubernetes, err = kube.ParseVersion(text)
 	}
-	for i, want := range pattern {
-		name, suffix, variable := strings.Cut(want, "}")
-		value, ok := strings.CutSuffix(parts[i], suffix)
-		if !ok || value == "" || (!variable && value != want) {
-			return nil, false
-		}
-		if variable {
-			values = append(values, [2]string{name[1:], value})
-		}
+	if text := vars.Get("version"); text != "" && err == nil {
+		r.Version, err = bundle.NormalizeVersion(strings.Replace(text, k.plus(), "+", 1))
 	}
-	return values, true
+	return r, malformed(err)
 }
 
-func newRoute(kind Kind, values [][2]string) (r Route, err error) {
-	r.Kind = kind
-	for _, v := range values {
-		switch name, value := v[0], v[1]; name {
-		case "channel":
-			r.Channel, err = value, channel.CheckName(value)
-		case "kube":
-			r.Kubernetes, err = kube.ParseVersion(value)
-		case "addon":
-			r.Addon, err = value, bundle.CheckName(value)
-		case "version":
-			r.Version, err = bundle.NormalizeVersion(strings.Replace(value, kind.plus(), "+", 1))
-		}
-		if err != nil {
-			break
-		}
+// CheckNames reports a channel's or an add-on's name that cannot be one.
+func (r Route) CheckNames() (err error) {
+	if r.Channel != "" {
+		err = channel.CheckName(r.Channel)
 	}
-	return r, err
+	if r.Addon != "" && err == nil {
+		err = bundle.CheckName(r.Addon)
+	}
+	return malformed(err)
+}
+
+func malformed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrMalformed, err)
 }

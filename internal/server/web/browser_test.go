@@ -47,7 +47,7 @@ func serve(t *testing.T, c Catalog) string {
 		t.Fatal(err)
 	}
 	mux := http.NewServeMux()
-	mux.Handle("/addons/", http.StripPrefix("/addons", Handler(c, Options{})))
+	mux.Handle("/addons/", http.StripPrefix("/addons", handler(c)))
 	mux.HandleFunc("/addons/mirror/", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(static) })
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)

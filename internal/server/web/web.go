@@ -30,7 +30,7 @@ type Catalog interface {
 	History(ctx context.Context, head *channel.Head) iter.Seq2[*channel.Head, error]
 }
 
-// Options configure [Handler].
+// Options configure [Pages].
 type Options struct {
 	// Logger gets the causes of failures, which visitors are not shown.
 	Logger *slog.Logger
@@ -45,22 +45,28 @@ type site struct {
 	facts    factsCache
 }
 
-// Handler serves "/" and everything under "/ui/". Links are relative, so it
-// may stand behind a proxy that adds a prefix.
-func Handler(c Catalog, opts Options) http.Handler {
+// Page is a handler, with the pattern of its path. It reads the pattern's
+// variables with [http.Request.PathValue].
+type Page struct {
+	Pattern string
+	Handler http.Handler
+}
+
+// Pages returns "/" and everything under "/ui", in the order of matching. Links
+// are relative, so they may stand behind a proxy that adds a prefix.
+func Pages(c Catalog, opts Options) []Page {
 	s := &site{catalog: c, log: cmp.Or(opts.Logger, slog.Default()), decoding: make(chan struct{}, 1)}
-	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", s.page("matrix", s.matrixPage))
-	mux.Handle("GET /ui/{$}", s.page("matrix", s.matrixPage))
-	mux.Handle("GET /ui/{channel}", s.page("matrix", s.matrixPage))
-	mux.Handle("GET /ui/{channel}/{$}", s.page("matrix", s.matrixPage))
-	mux.Handle("GET /ui/{channel}/history", s.page("history", s.historyPage))
-	mux.Handle("GET /ui/{channel}/addons/{addon}", s.page("addon", s.addonPage))
-	mux.Handle("GET /ui/{channel}/addons/{addon}/diff", s.page("diff", s.diffPage))
-	mux.Handle("GET /", s.page("problem", func(*http.Request, *frame) (any, error) {
-		return nil, notFound("There is no page at this address.")
-	}))
-	return mux
+	return []Page{
+		{"/", s.page("matrix", s.matrixPage)},
+		{"/ui", s.page("matrix", s.matrixPage)},
+		{"/ui/{channel}", s.page("matrix", s.matrixPage)},
+		{"/ui/{channel}/history", s.page("history", s.historyPage)},
+		{"/ui/{channel}/addons/{addon}", s.page("addon", s.addonPage)},
+		{"/ui/{channel}/addons/{addon}/diff", s.page("diff", s.diffPage)},
+		{"/ui/{page...}", s.page("problem", func(*http.Request, *frame) (any, error) {
+			return nil, notFound("There is no page at this address.")
+		})},
+	}
 }
 
 // frame is what every page has.

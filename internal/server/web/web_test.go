@@ -11,11 +11,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
 
 	"bundlectl.dev/internal/base/channeltest"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/manifest"
@@ -68,9 +70,27 @@ func textOf(page string) string {
 	return html.UnescapeString(spaces.ReplaceAllString(tags.ReplaceAllString(page, ""), " "))
 }
 
+// handler routes as the server does.
+func handler(c Catalog) http.HandlerFunc {
+	var router routes.Router[http.Handler]
+	for _, page := range Pages(c, Options{Logger: slog.New(slog.DiscardHandler)}) {
+		router.Add(page.Pattern, page.Handler)
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		h, vars, ok := router.Match(path.Clean(r.URL.Path))
+		if !ok {
+			h = http.NotFoundHandler()
+		}
+		for _, name := range vars.Names {
+			r.SetPathValue(name, vars.Get(name))
+		}
+		h.ServeHTTP(w, r)
+	}
+}
+
 func get(c Catalog, address string) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	Handler(c, Options{Logger: slog.New(slog.DiscardHandler)}).ServeHTTP(w, httptest.NewRequest(http.MethodGet, address, nil))
+	handler(c).ServeHTTP(w, httptest.NewRequest(http.MethodGet, address, nil))
 	return w
 }
 

@@ -12,24 +12,24 @@ import (
 	"bundlectl.dev/pkg/kube"
 )
 
-// shelf keeps the bundles that clusters are offered pinned in the cache, verified
+// pinnedBundles keeps the bundles that clusters are offered pinned in the cache, verified
 // and compressed, so that they can be served while the catalog is down.
-type shelf struct {
+type pinnedBundles struct {
 	source *source
 	cache  *cache
 
 	mu   sync.Mutex
-	held map[digest.Digest][]string // a bundle's keys in the cache
+	held map[digest.Digest][]any // a bundle's keys in the cache
 	full bool
 }
 
-func newShelf(s *source, c *cache) *shelf {
-	return &shelf{source: s, cache: c, held: map[digest.Digest][]string{}}
+func newPinnedBundles(s *source, c *cache) *pinnedBundles {
+	return &pinnedBundles{source: s, cache: c, held: map[digest.Digest][]any{}}
 }
 
-// stock fetches the picks that are not held yet, until the shelf is full. It
+// prefetch pins the picks that are not held yet, until there is no room. It
 // passes over a pick whose error is tolerated, and stops at any other.
-func (s *shelf) stock(ctx context.Context, picks []channel.Pick, tolerate func(error) bool) error {
+func (s *pinnedBundles) prefetch(ctx context.Context, picks []channel.Pick, tolerate func(error) bool) error {
 	return parallel.Each(ctx, picks, 4, func(ctx context.Context, pick channel.Pick) error {
 		if s.holds(pick) || s.isFull() {
 			return nil
@@ -44,26 +44,26 @@ func (s *shelf) stock(ctx context.Context, picks []channel.Pick, tolerate func(e
 	})
 }
 
-func (s *shelf) add(b *bundle.Bundle) {
+func (s *pinnedBundles) add(b *bundle.Bundle) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.held[b.Manifest.Digest] != nil {
 		return
 	}
-	var keys []string
+	var keys []any
 	for _, blob := range []bundle.Blob{b.Manifest, b.ConfigBlob, b.Layer} {
-		if !s.cache.pin(blobKey(blob.Digest), blob.Data) {
+		if !s.cache.pin(blob.Digest, blob.Data) {
 			s.cache.unpin(keys...)
 			s.full = true
 			return
 		}
-		keys = append(keys, blobKey(blob.Digest))
+		keys = append(keys, blob.Digest)
 	}
 	s.held[b.Manifest.Digest] = keys
 }
 
 // keepOnly lets the cache evict the bundles that snap does not offer.
-func (s *shelf) keepOnly(snap *snapshot) {
+func (s *pinnedBundles) keepOnly(snap *snapshot) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 bundles:
@@ -79,7 +79,7 @@ bundles:
 	}
 }
 
-func (s *shelf) holds(picks ...channel.Pick) bool {
+func (s *pinnedBundles) holds(picks ...channel.Pick) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, pick := range picks {
@@ -90,22 +90,22 @@ func (s *shelf) holds(picks ...channel.Pick) bool {
 	return true
 }
 
-func (s *shelf) isFull() bool {
+func (s *pinnedBundles) isFull() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.full
 }
 
-func (s *shelf) count() int {
+func (s *pinnedBundles) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.held)
 }
 
-// warm stocks the shelf for each new snapshot in the background, since readiness
-// does not wait for bundles. After an outage it goes on at the next refresh.
-func (s *Server) warm(ctx context.Context, refreshed <-chan struct{}) {
-	var warmed *snapshot
+// prefetchEach pins the bundles of each new snapshot in the background, since
+// readiness does not wait for them. After an outage it goes on at the next refresh.
+func (s *Server) prefetchEach(ctx context.Context, refreshed <-chan struct{}) {
+	var done *snapshot
 	var warned bool
 	for {
 		select {
@@ -114,34 +114,34 @@ func (s *Server) warm(ctx context.Context, refreshed <-chan struct{}) {
 		case <-refreshed:
 		}
 		snap := s.snapshot.Load()
-		if snap == warmed || s.stockAll(ctx, snap) != nil {
+		if snap == done || s.prefetchAll(ctx, snap) != nil {
 			continue
 		}
-		warmed = snap
-		if s.shelf.isFull() && !warned {
+		done = snap
+		if s.pinned.isFull() && !warned {
 			warned = true
 			s.log.Warn("the current bundles do not fit in half of the cache, so some cannot be served while the catalog is down; raise --cache-size")
 		}
 	}
 }
 
-func (s *Server) stockAll(ctx context.Context, snap *snapshot) error {
+func (s *Server) prefetchAll(ctx context.Context, snap *snapshot) error {
 	var picks []channel.Pick
 	for _, ch := range snap.channels {
 		picks = append(picks, ch.newSince(nil)...)
 	}
-	return s.shelf.stock(ctx, picks, func(err error) bool {
+	return s.pinned.prefetch(ctx, picks, func(err error) bool {
 		if isDamage(err) {
-			s.logFault("a bundle cannot be served", err)
+			s.logError("a bundle cannot be served", err)
 		}
 		return isDamage(err) || isNotMirrored(err)
 	})
 }
 
 // newSince returns the current picks that were not current in old, which may be nil.
-func (l *loaded) newSince(old *loaded) []channel.Pick {
+func (c *channelState) newSince(old *channelState) []channel.Pick {
 	var picks []channel.Pick
-	for d, pick := range l.current {
+	for d, pick := range c.current {
 		if old == nil || old.current[d].Digest == "" {
 			picks = append(picks, pick)
 		}
