@@ -5,7 +5,6 @@ import (
 	"os"
 
 	"bundlectl.dev/internal/cli"
-	_ "bundlectl.dev/internal/lean"
 )
 
 func main() {

@@ -46,21 +46,21 @@ func (f *sourceFlags) addReading(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.opts.Exclude, "exclude", nil, "leave out the files that match this `glob`; repeatable")
 	flags.StringArrayVar(&f.opts.Values, "values", nil, "values `file` for a Helm chart; repeatable")
 	flags.StringVar(&f.opts.Namespace, "namespace", "", "`name` of the namespace for a Helm chart's objects")
-	flags.BoolVar(&f.opts.AllowRemoteBases, "allow-remote-bases", false, "let a kustomization name URLs and git repositories")
+	flags.BoolVar(&f.opts.Fetch.AllowRemoteBases, "allow-remote-bases", false, "let a kustomization name URLs and git repositories")
 	f.addOutsideLinks(cmd)
 }
 
 func (f *sourceFlags) addOutsideLinks(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.opts.AllowOutsideLinks, "allow-outside-links", false, "follow symbolic links and file references that leave the source")
+	cmd.Flags().BoolVar(&f.opts.Fetch.AllowOutsideLinks, "allow-outside-links", false, "follow symbolic links and file references that leave the source")
 }
 
 func (f *sourceFlags) options(a *app) (opts pack.Options, err error) {
 	if err := f.opts.Check(); err != nil {
-		return opts, usageError{err}
+		return opts, usageError{withSourceFlags(err)}
 	}
 	opts = f.opts
-	opts.Stdin, opts.PlainHTTP = a.stdin, a.plainHTTP
-	opts.HTTP, opts.Policy, err = a.httpClient()
+	opts.Stdin, opts.Fetch.PlainHTTP = a.stdin, a.plainHTTP
+	opts.Fetch.HTTP, opts.Fetch.Policy, err = a.httpClient()
 	return opts, err
 }
 
@@ -85,7 +85,7 @@ func (f *sourceFlags) load(ctx context.Context, a *app, from *readFlags, arg str
 		return nil, err
 	}
 	opts.Draft = true
-	result, err := pack.Source(ctx, arg, opts)
+	result, err := packSource(ctx, arg, opts)
 	if err != nil {
 		return nil, err
 	}

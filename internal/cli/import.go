@@ -101,7 +101,10 @@ func (f *importFlags) run(ctx context.Context, a *app, args []string) error {
 	}
 	plan, err := importer.Read(ctx, args[0], args[1], f.opts)
 	if err != nil {
-		return err
+		return withPermissionFlag(err)
+	}
+	for i, skip := range plan.Skipped {
+		plan.Skipped[i].Reason = withPermissionFlag(skip.Err).Error()
 	}
 	if f.strict && len(plan.Skipped) > 0 {
 		var lines strings.Builder
@@ -122,7 +125,13 @@ func (f *importFlags) run(ctx context.Context, a *app, args []string) error {
 	for _, note := range plan.Notes {
 		a.notef("%s", note)
 	}
+	if plan.Guessed {
+		a.notef("--version sets the version of entries that have none")
+	}
 	a.warn(pushed.Warnings...)
+	if plan.KeptOut {
+		a.notef("--force enters bundles in a channel although it cannot meet their requirements")
+	}
 	report := ImportReport{
 		APIVersion: document.APIVersion, Kind: "ImportReport", DryRun: pushed.DryRun,
 		Bundles: append([]publish.PushedBundle{}, pushed.Bundles...), Skipped: append([]importer.Skip{}, plan.Skipped...),

@@ -41,7 +41,7 @@ from the path, the labels and the images. An existing file is never replaced.`,
 			}
 			done, err := pack.Init(cmd.Context(), append(args, ".")[0], opts)
 			if err != nil {
-				return err
+				return withSourceFlags(err)
 			}
 			for _, note := range done.Notes {
 				a.notef("%s", note)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
@@ -39,7 +40,7 @@ The same objects and metadata always give the same digest.`,
 			if err != nil {
 				return err
 			}
-			result, err := pack.Source(cmd.Context(), args[0], opts)
+			result, err := packSource(cmd.Context(), args[0], opts)
 			if err != nil {
 				return err
 			}
@@ -49,11 +50,9 @@ The same objects and metadata always give the same digest.`,
 				return b.WriteArchive(a.stdout)
 			}
 			report := newBundleReport(result)
-			if report.File = out; out == "" {
-				report.File = fmt.Sprintf("%s-%s.tar", b.Config.Name, bundle.Tag(b.Config.Version))
-			}
+			report.File = cmp.Or(out, fmt.Sprintf("%s-%s.tar", b.Config.Name, bundle.Tag(b.Config.Version)))
 			if err := pack.WriteFile(report.File, b); err != nil {
-				return err
+				return fmt.Errorf("--out: %w", err)
 			}
 			return a.report(report, func(p *printer) {
 				p.linef("packed %s@%s into %s: %s, for Kubernetes %s", report.Name, report.Version, report.File, report.contents(), report.Kubernetes.Effective)

@@ -131,7 +131,7 @@ func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string) ([]pu
 		return nil, err
 	}
 	results, errs := parallel.Try(sources, min(runtime.GOMAXPROCS(0), 4), func(source string) (*pack.Result, error) {
-		return pack.Source(ctx, source, opts)
+		return packSource(ctx, source, opts)
 	})
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

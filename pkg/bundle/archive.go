@@ -2,7 +2,6 @@ package bundle
 
 import (
 	"archive/tar"
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -67,8 +66,7 @@ func ReadArchive(r io.Reader) (*Bundle, error) {
 		if !found {
 			return nil, fmt.Errorf("%w: the archive lacks %s", ErrIntegrity, d.Digest)
 		}
-		_, err := io.Copy(io.Discard, Verified(io.NopCloser(bytes.NewReader(data)), d))
-		return data, err
+		return data, nil
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/document"
@@ -47,7 +48,7 @@ var sampleMeta = Metadata{Name: "widgets", Version: "1.0.0"}
 func TestConfigHoldsTheFacts(t *testing.T) {
 	b := sampleBundle(t, Metadata{Name: "widgets", Version: "v1", Kubernetes: " >=1.25  <1.30", ExtraImages: []string{"z:1"}, Requires: []Requirement{{"b", ""}, {"a", ">=1"}}})
 	want := Config{
-		APIVersion: document.APIVersion, Kind: ConfigKind, Objects: 3,
+		APIVersion: document.APIVersion, Kind: configKind, Objects: 3,
 		Metadata: Metadata{Name: "widgets", Version: "1.0.0", Kubernetes: ">=1.25 <1.30", ExtraImages: []string{"z:1"}, Requires: []Requirement{{"a", ">=1"}, {"b", ""}}},
 		Kinds:    []string{"apiextensions.k8s.io/v1/CustomResourceDefinition", "example.org/v1/Widget", "gateway.networking.k8s.io/v1/Gateway"},
 		Images:   []string{"a.example/w:1", "z:1"}, Provides: []string{"widgets.example.org"},
@@ -224,4 +225,21 @@ func FuzzReadArchive(f *testing.F) {
 			t.Errorf("not an integrity error: %v", err)
 		}
 	})
+}
+
+func TestLoadChecksWhatItIsGiven(t *testing.T) {
+	b, err := New(Metadata{Name: "set", Version: "1.0.0", Requires: []Requirement{{Name: "a"}}}, nil, Options{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, err = Load(t.Context(), b.Manifest.Descriptor, func(_ context.Context, d ocispec.Descriptor) ([]byte, error) {
+		return map[digest.Digest][]byte{
+			b.Manifest.Digest:   b.Manifest.Data,
+			b.ConfigBlob.Digest: bytes.Replace(b.ConfigBlob.Data, []byte(`"a"`), []byte(`"b"`), 1),
+			b.Layer.Digest:      b.Layer.Data,
+		}[d.Digest], nil
+	})
+	if !errors.Is(err, ErrIntegrity) {
+		t.Errorf("a changed config gives %v", err)
+	}
 }

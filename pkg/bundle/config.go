@@ -15,8 +15,8 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// ConfigKind is the kind of an artifact's config document.
-const ConfigKind = "BundleConfig"
+// configKind is the kind of an artifact's config document.
+const configKind = "BundleConfig"
 
 // Requirement names an add-on that must be installed first.
 type Requirement struct {

@@ -10,7 +10,7 @@ import (
 
 // describe gathers what a config says about canonical objects.
 func describe(meta Metadata, objects []manifest.Object) Config {
-	c := Config{APIVersion: document.APIVersion, Kind: ConfigKind, Metadata: meta, Objects: len(objects)}
+	c := Config{APIVersion: document.APIVersion, Kind: configKind, Metadata: meta, Objects: len(objects)}
 	for _, o := range objects {
 		kind := o.APIVersion() + "/" + o.Kind()
 		c.Kinds = append(c.Kinds, kind)

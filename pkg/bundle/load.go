@@ -1,10 +1,12 @@
 package bundle
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -19,7 +21,11 @@ const (
 	maxLayerSize    = manifest.MaxSize + 1<<20 // with room for the tar's and gzip's framing
 )
 
-// Fetch returns the content that a descriptor names, checked against it.
+// ErrNewer marks a bundle that only a later release of this package can read.
+var ErrNewer = document.ErrNewer
+
+// Fetch returns the content that a descriptor names. It need not check it, but
+// should read no more than d.Size bytes.
 type Fetch func(ctx context.Context, d ocispec.Descriptor) ([]byte, error)
 
 // LoadConfig fetches the OCI manifest that d names and its config, but not the layer.
@@ -75,7 +81,7 @@ func loadHead(ctx context.Context, d ocispec.Descriptor, fetch Fetch) (*Bundle, 
 	if b.ConfigBlob, err = fetchBlob(ctx, m.Config, fetch, "config", maxConfigSize); err != nil {
 		return nil, err
 	}
-	if err := document.Unmarshal(b.ConfigBlob.Data, ConfigKind, &b.Config); errors.Is(err, document.ErrNewer) {
+	if err := document.Unmarshal(b.ConfigBlob.Data, configKind, &b.Config); errors.Is(err, document.ErrNewer) {
 		return nil, fmt.Errorf("bundle %s: %w", d.Digest, err)
 	} else if err != nil {
 		return nil, notBundle("%w", err)
@@ -109,5 +115,11 @@ func fetchBlob(ctx context.Context, d ocispec.Descriptor, fetch Fetch, what stri
 		return Blob{}, fmt.Errorf("%w: %s %s claims %d bytes, and the limit is %d MiB", ErrIntegrity, what, d.Digest, d.Size, limit>>20)
 	}
 	data, err := fetch(ctx, d)
-	return Blob{Descriptor: d, Data: data}, err
+	if err != nil {
+		return Blob{}, err
+	}
+	if _, err := io.Copy(io.Discard, Verified(io.NopCloser(bytes.NewReader(data)), d)); err != nil {
+		return Blob{}, err
+	}
+	return Blob{Descriptor: d, Data: data}, nil
 }

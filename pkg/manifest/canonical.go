@@ -31,8 +31,7 @@ func Canonical(objects []Object) ([]Object, error) {
 		id := o.StoredID()
 		if first, twice := seen[id]; twice {
 			if field := Difference(first, o); field != "" {
-				return nil, fmt.Errorf("%s: %s is also defined at %s, with another %s: keep one of them, or leave a file out with --exclude",
-					o.Position(), o, first.Position(), field)
+				return nil, &ConflictError{First: first, Second: o, Field: field}
 			}
 			continue
 		}

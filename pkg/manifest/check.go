@@ -45,7 +45,7 @@ func check(o Object) *fault {
 		return faultf([]any{"apiVersion"}, "%.80q is not an apiVersion such as v1 or apps/v1", o.APIVersion())
 	case o.Get("metadata") == nil && isCustomGroup(o.Group()):
 		// Repositories keep such files, for kind or a scheduler, beside their manifests.
-		return faultf(nil, "%s has no metadata.name: add one, or if this is a program's configuration, leave the file out with --exclude", o.Kind())
+		return faultf(nil, "%s %w: add one, unless this is a program's configuration", o.Kind(), ErrNoMetadata)
 	case o.Name() == "" && text(o.Content, "metadata", "generateName") == "":
 		return faultf(nil, "%s has no metadata.name (or generateName)", o.Kind())
 	}

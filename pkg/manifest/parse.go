@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,9 +16,8 @@ const (
 	MaxObjects = 50_000
 )
 
-// ErrNoObjects marks YAML that is something else than a manifest, such as a
-// chart's values or a CI file.
-var ErrNoObjects = errors.New("holds no Kubernetes objects")
+// Parser is [Parse] or [ParseVerbatim].
+type Parser func(name string, data []byte) ([]Object, error)
 
 // Parse reads the objects in YAML or JSON data, with Lists flattened and
 // anchors expanded. Each value is what Kubernetes' own decoder would give.

@@ -15,6 +15,7 @@ import (
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -105,7 +106,7 @@ func (r *resolver) fromPath(ctx context.Context, item *Item, path, root string) 
 		return nil, err
 	}
 	result, err := pack.Source(ctx, path, pack.Options{
-		Name: item.Name, DefaultVersion: item.defaultVersion(), Root: root, HTTP: client, Policy: r.Network.Policy,
+		Name: item.Name, DefaultVersion: item.defaultVersion(), Fetch: fetch.Options{Root: root, HTTP: client, Policy: r.Network.Policy},
 	})
 	if err != nil {
 		return nil, err

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"bundlectl.dev/internal/source/checkout"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/trust"
 )
@@ -36,13 +36,13 @@ func (r *resolver) fromGit(ctx context.Context, item *Item) (*bundle.Bundle, err
 	} else if !slices.Contains([]string{"https", "http", "ssh", "git"}, scheme) {
 		return nil, errors.New("a repository is fetched over https, ssh or file")
 	}
-	opts := checkout.Options{Ref: item.Git.Ref, Protocol: scheme, NoRedirects: r.Network.Policy != nil}
+	opts := fetch.CheckoutOptions{Ref: item.Git.Ref, Protocol: scheme, NoRedirects: r.Network.Policy != nil}
 	if r.Network.CAFile != "" {
 		if opts.CAFile, err = filepath.Abs(r.Network.CAFile); err != nil {
 			return nil, err
 		}
 	}
-	if err := checkout.Git(ctx, root, repository, opts); err != nil {
+	if err := fetch.Checkout(ctx, root, repository, opts); err != nil {
 		return nil, err
 	}
 	source, err := filepath.EvalSymlinks(filepath.Join(root, filepath.FromSlash(item.Git.Path)))

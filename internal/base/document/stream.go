@@ -54,7 +54,8 @@ func split(text []byte) iter.Seq[piece] {
 		content := false
 		for line := range bytes.Lines(text) {
 			number++
-			marker, alone := separator(line)
+			// YAML lets each document start with a byte order mark, as in files joined by cat.
+			marker, alone := separator(bytes.TrimPrefix(line, []byte("\uFEFF")))
 			switch {
 			case marker:
 				if content && !yield(piece{text[start:offset], startLine}) {
@@ -90,7 +91,7 @@ func separator(line []byte) (marker, alone bool) {
 
 func isBlank(line []byte) bool {
 	line = bytes.TrimLeft(line, " \t\n")
-	return len(line) == 0 || line[0] == '#'
+	return len(line) == 0 || (line[0] == '#' && !bytes.Contains(line, []byte("\r"))) // to YAML, CR ends a comment
 }
 
 func (p piece) parse(name string) ([]*yaml.Node, error) {

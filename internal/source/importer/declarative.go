@@ -12,6 +12,7 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -44,7 +45,7 @@ func (in *importer) declarative(ctx context.Context, source string) error {
 		}
 		// The channel files are beside packages/, or in a channels/ that is.
 		channels := filepath.Dir(path)
-		if beside := filepath.Join(channels, "channels"); exists(beside) {
+		if beside := filepath.Join(channels, "channels"); fetch.Exists(beside) {
 			channels = beside
 		}
 		found = true

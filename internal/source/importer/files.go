@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
-	"bundlectl.dev/internal/source/pack"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -25,24 +25,18 @@ type file struct {
 	root string
 }
 
-func isRemote(address string) bool {
-	return strings.HasPrefix(address, "https://") || strings.HasPrefix(address, "http://")
-}
-
 func (in *importer) read(ctx context.Context, address, root, sha256 string) (file, error) {
-	opts := in.opts.Source
-	opts.SHA256 = sha256
-	data, name, err := pack.Fetch(ctx, address, opts)
-	if err != nil && isRemote(address) {
+	data, err := in.files.Separate().Read(ctx, address, sha256)
+	if err != nil && fetch.IsURL(address) {
 		err = unreachable{err}
 	}
-	return file{address: address, name: name, data: data, root: root}, err
+	return file{address: address, name: fetch.Name(address), data: data, root: root}, err
 }
 
 // entryFiles returns the source itself or, of a directory, the YAML and JSON
 // files below it that mention marker.
 func (in *importer) entryFiles(ctx context.Context, source, marker string) ([]file, error) {
-	if isRemote(source) {
+	if fetch.IsURL(source) {
 		f, err := in.read(ctx, source, "", "")
 		return []file{f}, err
 	}
@@ -92,7 +86,7 @@ func walk(dir string, visit func(path string, entry fs.DirEntry) error) error {
 
 // follow reads the file that a reference in from names.
 func (in *importer) follow(ctx context.Context, from file, reference, sha256 string) (file, error) {
-	if isRemote(from.address) {
+	if fetch.IsURL(from.address) {
 		base, err := url.Parse(from.address)
 		if err != nil {
 			return file{}, fmt.Errorf("%s is not a valid URL", from.name)
@@ -106,7 +100,7 @@ func (in *importer) follow(ctx context.Context, from file, reference, sha256 str
 			return file{}, err
 		}
 	}
-	if isRemote(reference) {
+	if fetch.IsURL(reference) {
 		return in.read(ctx, reference, "", sha256)
 	}
 	path, err := in.localPath(from, reference)
@@ -129,7 +123,7 @@ func (in *importer) localPath(from file, reference string) (string, error) {
 	// A path from / starts at a working directory that the files do not record,
 	// which is one of the directories above them.
 	for up := filepath.Dir(from.address); strings.HasPrefix(reference, "/"); up, dir = filepath.Join(up, ".."), filepath.Dir(dir) {
-		if candidate := filepath.Join(up, filepath.FromSlash(reference)); exists(candidate) {
+		if candidate := filepath.Join(up, filepath.FromSlash(reference)); fetch.Exists(candidate) {
 			path = candidate
 			break
 		}
@@ -141,18 +135,13 @@ func (in *importer) localPath(from file, reference string) (string, error) {
 }
 
 func (in *importer) checkInside(root, path string) error {
-	if in.opts.Source.AllowOutsideLinks || !exists(path) {
+	if in.files.AllowOutsideLinks || !fetch.Exists(path) {
 		return nil
 	}
-	if err := pack.CheckInside(root, path); errors.Is(err, trust.ErrUntrusted) {
-		return fmt.Errorf("%s is outside %s: import a directory that holds both, or pass --allow-outside-links", path, root)
+	if err := fetch.CheckInside(root, path); errors.Is(err, trust.ErrUntrusted) {
+		return fetch.Refusef(fetch.OutsideLinks, "%s is outside %s: import a directory that holds both", path, root)
 	} else if err != nil {
 		return err
 	}
 	return nil
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/catalog/publish"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -47,6 +48,8 @@ type Skip struct {
 	Cause string `json:"cause"`
 	// Reason gives the file, the line and the fault.
 	Reason string `json:"reason"`
+	// Err is the error behind Reason.
+	Err error `json:"-"`
 }
 
 // Plan is all that an import would publish.
@@ -54,6 +57,10 @@ type Plan struct {
 	Items   []publish.Item
 	Skipped []Skip
 	Notes   []string
+	// Guessed says that a version was guessed, for which Options.Version can stand in.
+	Guessed bool
+	// KeptOut says that Publish, which was not forced, kept a bundle out of a channel.
+	KeptOut bool
 }
 
 // Formats lists the formats that Read takes.
@@ -61,8 +68,11 @@ func Formats() []string { return []string{"declarative", "kops", "cluster-bundle
 
 // Read works out the bundles in a source. It writes nothing.
 func Read(ctx context.Context, format, source string, opts Options) (*Plan, error) {
-	in := &importer{opts: opts}
-	var err error
+	files, err := fetch.New(opts.Source.Fetch)
+	if err != nil {
+		return nil, err
+	}
+	in := &importer{opts: opts, files: files}
 	switch format {
 	case "declarative":
 		err = in.declarative(ctx, source)
@@ -81,7 +91,8 @@ func Read(ctx context.Context, format, source string, opts Options) (*Plan, erro
 
 type importer struct {
 	Plan
-	opts Options
+	opts  Options
+	files *fetch.Reader
 }
 
 func (in *importer) notef(format string, args ...any) {
@@ -106,8 +117,8 @@ func (in *importer) skip(item string, err error) error {
 		errors.Is(err, fs.ErrPermission), errors.As(err, new(unreachable)):
 		return fmt.Errorf("%s: %w", item, err)
 	}
-	if skip := (Skip{Item: item, Cause: cause, Reason: err.Error()}); !slices.Contains(in.Skipped, skip) {
-		in.Skipped = append(in.Skipped, skip)
+	if !slices.ContainsFunc(in.Skipped, func(s Skip) bool { return s.Item == item && s.Reason == err.Error() }) {
+		in.Skipped = append(in.Skipped, Skip{Item: item, Cause: cause, Reason: err.Error(), Err: err})
 	}
 	return nil
 }
@@ -147,13 +158,14 @@ func (p *Plan) Publish(ctx context.Context, w *publish.Writer, opts publish.Push
 		if err != nil {
 			return nil, err
 		}
+		p.KeptOut = len(held) > 0
 		for _, h := range held {
 			for i, item := range p.Items {
 				if c := item.Bundle.Config; ref(c.Name, c.Version) == h.Ref {
 					p.Items[i].Channels = slices.DeleteFunc(slices.Clone(item.Channels), func(name string) bool { return name == h.Channel })
 				}
 			}
-			warnings = append(warnings, fmt.Sprintf("%s is stored but kept out of channel %s (--force enters it all the same): %s", h.Ref, h.Channel, h.Reason))
+			warnings = append(warnings, fmt.Sprintf("%s is stored but kept out of channel %s: %s", h.Ref, h.Channel, h.Reason))
 		}
 	}
 	report, err := w.Push(ctx, p.Items, opts)

@@ -122,7 +122,7 @@ func TestKopsOverHTTP(t *testing.T) {
 	}))
 	defer server.Close()
 	var opts importer.Options
-	opts.Source.HTTP = server.Client()
+	opts.Source.Fetch.HTTP = server.Client()
 	source := server.URL + "/c/addon.yaml?second="
 	requireOutline(t, "kops", source+"gone.yaml", opts, "dns@1.0.0 [stable]", "dns@2.0.0: absent")
 	if _, err := importer.Read(t.Context(), "kops", source+"refused.yaml", opts); err == nil || !strings.Contains(err.Error(), "403") {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
@@ -79,7 +80,7 @@ func (in *importer) kops(ctx context.Context, source string) error {
 }
 
 func sourceName(source string, files []file) string {
-	if isRemote(source) {
+	if fetch.IsURL(source) {
 		return files[0].name
 	}
 	return source
@@ -143,7 +144,8 @@ func (in *importer) kopsEntry(ctx context.Context, from file, entry kopsEntry, a
 	}
 	if a.meta.Version == "" {
 		a.meta.Version = cmp.Or(pack.GuessVersion(a.objects), "0.0.0")
-		in.notef("%s has no version, so it is taken as %s; --version sets another", a.meta.Name, a.meta.Version)
+		in.notef("%s has no version, so it is taken as %s", a.meta.Name, a.meta.Version)
+		in.Guessed = true
 	}
 	if entry.NeedsPKI {
 		in.notef("%s has needsPKI: the CA and the Issuer that kops makes for it are not in the bundle", a.meta.Name)
@@ -156,7 +158,7 @@ func (in *importer) kopsManifest(ctx context.Context, from file, reference strin
 		return nil, errors.New("the entry names no manifest")
 	}
 	f, err := in.follow(ctx, from, reference, "") // manifestHash is only a change marker
-	if errors.Is(err, fs.ErrNotExist) && !isRemote(from.address) && strings.Count(reference, "/") == 1 {
+	if errors.Is(err, fs.ErrNotExist) && !fetch.IsURL(from.address) && strings.Count(reference, "/") == 1 {
 		// Where kops writes a cluster's files side by side, it turns the slash into a dash.
 		if flat, flatErr := in.follow(ctx, from, strings.Replace(reference, "/", "-", 1), ""); flatErr == nil {
 			f, err = flat, nil

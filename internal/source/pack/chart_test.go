@@ -14,6 +14,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/testenv"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/trust"
@@ -151,7 +152,7 @@ func TestChartsFromRepositories(t *testing.T) {
 		}
 	}))
 	defer server.Close()
-	index, opts := server.URL+"/charts", pack.Options{HTTP: server.Client()}
+	index, opts := server.URL+"/charts", pack.Options{Fetch: fetch.Options{HTTP: server.Client()}}
 	_ = mustFail(t, listing(index, "1.10.0"), opts, "401")
 	shell.Run("helm", "repo", "add", "demo", index, "--username=user", "--password=secret", "--insecure-skip-tls-verify").OK()
 	_ = mustFail(t, listing(index, "1.x"), opts, `no version "1.x"`, "1.10.0, 2.0.0")
@@ -171,7 +172,7 @@ func TestChartsFromRepositories(t *testing.T) {
 			t.Errorf("%s gives another digest than the chart's directory", source)
 		}
 	}
-	opts.Policy = denyLoopback(t)
+	opts.Fetch.Policy = denyLoopback(t)
 	for _, repo := range []string{index, "oci://" + registry.Host + "/charts"} {
 		if err := mustFail(t, listing(repo, "1.10.0"), opts); !errors.Is(err, trust.ErrUntrusted) {
 			t.Errorf("%s against the policy: %v", repo, err)

@@ -116,7 +116,7 @@ func sameButForGeneratedName(source, packed manifest.Object) bool {
 }
 
 func TestCorpusRivalsAreRefused(t *testing.T) {
-	_ = mustFail(t, testenv.Corpus(t, "addons", "node-problem-detector", "0.6.6"), named, "node-problem-detector.yaml:1: DaemonSet", "node-problem-detector-old.yaml:1", "--exclude")
+	_ = mustFail(t, testenv.Corpus(t, "addons", "node-problem-detector", "0.6.6"), named, "node-problem-detector.yaml:1: DaemonSet", "node-problem-detector-old.yaml:1")
 }
 
 // BenchmarkPack packs the corpus's largest file, and ten copies of it that share no object.

@@ -2,7 +2,6 @@ package pack
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"path"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -27,12 +27,12 @@ var (
 func guessMetadata(source string, objects []manifest.Object) bundle.Metadata {
 	var guess bundle.Metadata
 	location := filepath.ToSlash(source)
-	if isURL(source) {
+	if fetch.IsURL(source) {
 		location = transport.Redact(source)
 	} else if abs, err := filepath.Abs(source); err == nil && source != "-" {
 		location = filepath.ToSlash(abs)
 	}
-	if manifestName.MatchString(location) {
+	if fetch.IsManifestName(location) {
 		location = strings.TrimSuffix(location, path.Ext(location))
 	}
 	segments := strings.Split(location, "/")
@@ -85,19 +85,4 @@ func commonest(values []string) (best string) {
 		}
 	}
 	return best
-}
-
-func missingMetadata(source string, have, guess bundle.Metadata) error {
-	var what, flags []string
-	if have.Name == "" {
-		what, flags = append(what, "name"), append(flags, "--name "+guess.Name)
-	}
-	if have.Version == "" {
-		what, flags = append(what, "version"), append(flags, "--version "+guess.Version)
-	}
-	other := "declare that in a " + SpecFile + " (`bundlectl init` writes one)"
-	if dir := filepath.Dir(source); manifestName.MatchString(source) && !slices.Contains(specNames, filepath.Base(source)) && specIn(dir) != "" {
-		other = fmt.Sprintf("name the directory %s, whose %s is then read", dir, SpecFile)
-	}
-	return fmt.Errorf("%s has no %s: pass flags such as %s, or %s", displayName(source), strings.Join(what, " or "), strings.Join(flags, " "), other)
 }

@@ -12,6 +12,7 @@ import (
 
 	"bundlectl.dev/internal/base/atomicfile"
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -35,9 +36,10 @@ func Init(ctx context.Context, dir string, opts Options) (*Initialized, error) {
 		return nil, fmt.Errorf("%s exists: edit it, or remove it to start again", existing)
 	}
 	r, err := read(ctx, dir, opts)
-	if errors.Is(err, ErrEmpty) || (err != nil && !exists(dir)) {
+	if errors.Is(err, ErrEmpty) || (err != nil && !fetch.Exists(dir)) {
 		r = &reader{opts: opts}
-		if err = r.override(); len(opts.Requires) == 0 {
+		err = r.override()
+		if len(opts.Requires) == 0 {
 			r.notef("%s holds no objects yet: add manifests, or sources, or requires to make it a set", dir)
 		}
 	}
@@ -87,7 +89,8 @@ func (r *reader) draftSpec(dir string) (string, error) {
 	if len(r.meta.Requires) > 0 {
 		line("requires:")
 		for _, req := range r.meta.Requires {
-			if line("- name: %s", req.Name); req.Version != "" {
+			line("- name: %s", req.Name)
+			if req.Version != "" {
 				line("  version: %q", req.Version)
 			}
 		}

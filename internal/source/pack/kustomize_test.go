@@ -130,14 +130,14 @@ func TestRemoteFilesNeedTheFlagAndObeyThePolicy(t *testing.T) {
 	defer server.Close()
 	url := server.URL + "/a.yaml"
 	allowed, denied := named, named
-	allowed.AllowRemoteBases = true
-	denied.AllowRemoteBases, denied.Policy = true, denyLoopback(t)
+	allowed.Fetch.AllowRemoteBases = true
+	denied.Fetch.AllowRemoteBases, denied.Fetch.Policy = true, denyLoopback(t)
 	for _, field := range []string{
 		"resources: [%q]", "Bases: [%q]", "components: [%q]", "crds: [%q]", "transformers: [%q]", "patches: [{path: %q}]", "patchesStrategicMerge: [%q]",
 		"replacements: [{path: %q}]", "openapi: {path: %q}", "configMapGenerator: [{name: c, files: [\"key=%s\"]}]", "secretGenerator: [{name: c, env: %q}]",
 	} {
 		dir := files{"kustomization.yaml": "resources: [base]\n", "base/kustomization.yaml": "\n" + fmt.Sprintf(field, url)}.write(t)
-		_ = mustFail(t, dir, named, "base/kustomization.yaml:2: ", "--allow-remote-bases")
+		_ = mustFail(t, dir, named, "base/kustomization.yaml:2: ", "is a remote base")
 		if err := mustFail(t, dir, denied); !errors.Is(err, trust.ErrUntrusted) {
 			t.Errorf("%s against the policy: %v", field, err)
 		}
@@ -153,7 +153,7 @@ func TestRemoteFilesNeedTheFlagAndObeyThePolicy(t *testing.T) {
 	}
 	remote := "resources: [" + url + "]\n"
 	_ = mustFail(t, files{"kustomization.yaml": "-> other.yaml", "other.yaml": remote}.write(t), named, "is a symbolic link")
-	_ = mustFail(t, files{"kustomization.yaml": "resources: [base]\ncrds: [base/kustomization.yaml]\n", "base/kustomization.yaml": remote}.write(t), named, "--allow-remote-bases")
+	_ = mustFail(t, files{"kustomization.yaml": "resources: [base]\ncrds: [base/kustomization.yaml]\n", "base/kustomization.yaml": remote}.write(t), named, "is a remote base")
 	if n := requests.Load(); n != 0 {
 		t.Errorf("%d requests were made", n)
 	}
@@ -180,11 +180,11 @@ func TestRemoteBasesStayInTheirRepository(t *testing.T) {
 	}
 	_ = mustFail(t, naming("overlay"), named, "is a remote base")
 	opts := named
-	opts.AllowRemoteBases = true
+	opts.Fetch.AllowRemoteBases = true
 	if got := names(t, mustPack(t, naming("overlay"), opts)); got != "cloned" {
 		t.Errorf("got %s", got)
 	}
-	opts.AllowOutsideLinks = true
+	opts.Fetch.AllowOutsideLinks = true
 	for _, dir := range []string{"climbs", "absolute"} {
 		if err := mustFail(t, naming(dir), opts, "outside its repository"); !errors.Is(err, trust.ErrUntrusted) {
 			t.Errorf("%s: got %v", dir, err)

@@ -11,13 +11,13 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-const maxSlips = 20
+const maxWarnings = 20
 
 var objectName = regexp.MustCompile(`^[a-z0-9][-a-z0-9.:]*$`)
 
-// slips finds the commonest typing slips that an API server will refuse. They
+// lint finds the commonest typing mistakes that an API server will refuse. They
 // are packed as written, since a bundle means what its source meant.
-func slips(objects []manifest.Object) []string {
+func lint(objects []manifest.Object) []string {
 	var l linter
 	for _, o := range objects {
 		l.object = o
@@ -33,8 +33,8 @@ func slips(objects []manifest.Object) []string {
 			l.walk(o.Get("spec"), "spec", "")
 		}
 	}
-	if more := len(l.found) - maxSlips; more > 0 {
-		return append(l.found[:maxSlips], fmt.Sprintf("and %d more such values", more))
+	if more := len(l.found) - maxWarnings; more > 0 {
+		return append(l.found[:maxWarnings], fmt.Sprintf("and %d more such values", more))
 	}
 	return l.found
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -33,7 +34,7 @@ func (r *reader) declare(f *specFile) (err error) {
 			exclude = f.Exclude
 		}
 	}
-	if r.exclude, err = newExcluder(exclude); err != nil {
+	if r.files.Exclude, err = fetch.NewExcluder(exclude); err != nil {
 		return err
 	}
 	return r.override()
@@ -53,10 +54,21 @@ func (r *reader) override() error {
 	return nil
 }
 
-// Check reports the first option that is malformed, by the name of its flag.
+// Check reports the first option that is malformed, as an [OptionError].
 func (o Options) Check() error {
 	_, err := o.metadata()
 	return err
+}
+
+// chartOption names an option that is set and applies only to charts.
+func (o Options) chartOption() string {
+	switch {
+	case len(o.Values) > 0:
+		return "values"
+	case o.Namespace != "":
+		return "namespace"
+	}
+	return ""
 }
 
 func (o Options) metadata() (bundle.Metadata, error) {
@@ -64,16 +76,16 @@ func (o Options) metadata() (bundle.Metadata, error) {
 	for _, ref := range o.Requires {
 		name, version, err := bundle.SplitRef(ref)
 		if err != nil {
-			return bundle.Metadata{}, fmt.Errorf("--requires: %w", err)
+			return bundle.Metadata{}, &OptionError{"requires", err}
 		}
 		f.Requires = append(f.Requires, bundle.Requirement{Name: name, Version: version})
 	}
 	if field, err := f.checkMetadata(Options{}); err != nil {
-		flag, _, _ := strings.Cut(field, "[")
-		return bundle.Metadata{}, fmt.Errorf("--%s: %w", flag, err)
+		option, _, _ := strings.Cut(field, "[")
+		return bundle.Metadata{}, &OptionError{option, err}
 	}
 	if o.SHA256 != "" && !sha256Hex.MatchString(o.SHA256) {
-		return bundle.Metadata{}, errors.New("--sha256 must be 64 hexadecimal digits")
+		return bundle.Metadata{}, &OptionError{"sha256", errors.New("it must be 64 hexadecimal digits")}
 	}
 	return bundle.Metadata{Name: f.Name, Version: f.Version, Kubernetes: f.Kubernetes, Requires: f.Requires}, nil
 }
@@ -103,12 +115,13 @@ func (f *specFile) checkMetadata(overrides Options) (field string, err error) {
 		if first, twice := ranges[r.Name]; twice && first != r.Version {
 			note(item, fmt.Errorf("%s is required twice: write one range that covers both", r.Name))
 		}
-		if ranges[r.Name] = r.Version; r.Name == cmp.Or(overrides.Name, f.Name) {
+		ranges[r.Name] = r.Version
+		if r.Name == cmp.Or(overrides.Name, f.Name) {
 			note(item, fmt.Errorf("%s requires itself: to limit which versions may upgrade to this one, use upgradeFrom", r.Name))
 		}
 	}
 	for i, pattern := range f.Exclude {
-		note(fmt.Sprintf("exclude[%d]", i), errorOf(newExcluder([]string{pattern})))
+		note(fmt.Sprintf("exclude[%d]", i), errorOf(fetch.NewExcluder([]string{pattern})))
 	}
 	for i, ref := range f.Images {
 		note(fmt.Sprintf("images[%d]", i), errorOf(manifest.ParseImage(ref)))

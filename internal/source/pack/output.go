@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"bundlectl.dev/internal/base/atomicfile"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -15,19 +16,19 @@ func WriteFile(path string, b *bundle.Bundle) error {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
-			return pathError(filepath.Dir(path), err)
+			return fetch.PathError(filepath.Dir(path), err)
 		}
 	case info.IsDir():
-		return fmt.Errorf("%s is a directory: give --out the name of a file", path)
+		return fmt.Errorf("%s is a directory: name a file", path)
 	case !info.Mode().IsRegular():
 		// A device or a pipe is written to, never replaced.
 		file, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
-			return pathError(path, err)
+			return fetch.PathError(path, err)
 		}
 		return errors.Join(b.WriteArchive(file), file.Close())
-	case manifestName.MatchString(path) && info.Size() > 0:
-		return fmt.Errorf("a tar file would replace a manifest, %s: give --out another name", path)
+	case fetch.IsManifestName(path) && info.Size() > 0:
+		return fmt.Errorf("a tar file would replace a manifest, %s: choose another name", path)
 	}
 	return atomicfile.Stream(path, 0o644, b.WriteArchive)
 }

@@ -7,21 +7,16 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"slices"
 
-	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/internal/source/helm"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
-	"bundlectl.dev/pkg/trust"
 )
-
-// ErrEmpty marks a source in which there is no object.
-var ErrEmpty = errors.New("no Kubernetes objects")
 
 // Options say how to read a source. Those that bundlectl.yaml also has take the place of its values.
 type Options struct {
@@ -36,27 +31,17 @@ type Options struct {
 	// SHA256 pins a source that is itself a URL.
 	SHA256 string
 
-	// AllowOutsideLinks follows symbolic links that leave the source.
-	AllowOutsideLinks bool
-	// AllowRemoteBases lets a kustomization name URLs and git repositories.
-	AllowRemoteBases bool
 	// StandardConfigType is passed on to bundle.New.
 	StandardConfigType bool
 	// Draft makes up a name and version where none is declared, for commands that only look.
 	Draft bool
 	// DefaultVersion is the version where none is declared.
 	DefaultVersion string
-	// Root marks the source as a checkout of remote content, in this directory.
-	// Nothing outside it is read, whatever the other options allow.
-	Root string
-
 	// Stdin is read for the source "-".
 	Stdin io.Reader
-	// HTTP fetches URLs and charts. Nil is a default client that follows Policy.
-	HTTP *http.Client
-	// PlainHTTP allows http for hosts other than loopback.
-	PlainHTTP bool
-	Policy    *trust.Policy
+
+	// Fetch says what may be read.
+	Fetch fetch.Options
 }
 
 // Result is a packed source.
@@ -81,7 +66,7 @@ func Source(ctx context.Context, source string, opts Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	compatibility.Warnings = append(compatibility.Warnings, slips(r.objects)...)
+	compatibility.Warnings = append(compatibility.Warnings, lint(r.objects)...)
 	return &Result{Bundle: b, Compatibility: compatibility, Notes: append(r.notes, imageNotes(r.meta, r.objects)...)}, nil
 }
 
@@ -98,53 +83,42 @@ func Describe(b *bundle.Bundle) (*Result, error) {
 	return &Result{Bundle: b, Compatibility: compatibility}, nil
 }
 
-// parser reads a manifest, with or without the check for templates.
-type parser func(name string, data []byte) ([]manifest.Object, error)
-
 // reader gathers one bundle's metadata and objects.
 type reader struct {
-	opts    Options
-	meta    bundle.Metadata
-	exclude *excluder
-	parse   parser
+	opts  Options
+	meta  bundle.Metadata
+	files *fetch.Reader
+	parse manifest.Parser
 	// packed is set if the source is a file that was packed before.
 	packed *bundle.Bundle
 	// listed holds the paths under sources, each of which is read in its own turn.
 	listed []string
 	// charts holds the Chart.yaml of each chart that was read.
-	charts []chartFile
+	charts []helm.Metadata
 
 	objects []manifest.Object
 	notes   []string
-	// left counts the bytes that may still be read.
-	left int64
-}
-
-func newReader(opts Options) (r *reader, err error) {
-	if opts.HTTP == nil {
-		opts.HTTP, err = transport.New(transport.Options{Policy: opts.Policy})
-	}
-	return &reader{opts: opts, parse: manifest.Parse, left: manifest.MaxSize}, err
 }
 
 func read(ctx context.Context, source string, opts Options) (*reader, error) {
-	r, err := newReader(opts)
+	files, err := fetch.New(opts.Fetch)
 	if err != nil {
 		return nil, err
 	}
+	r := &reader{opts: opts, files: files, parse: manifest.Parse}
 	if err := r.declare(nil); err != nil {
 		return nil, err
 	}
 	if err := r.argument(ctx, source); err != nil {
 		return nil, err
 	}
-	if len(r.charts) == 0 && (len(opts.Values) > 0 || opts.Namespace != "") {
-		return nil, fmt.Errorf("--values and --namespace are for Helm charts, and %s has none", displayName(source))
+	if option := opts.chartOption(); option != "" && len(r.charts) == 0 {
+		return nil, &OptionError{option, fmt.Errorf("it is for Helm charts, and %s has none", displayName(source))}
 	}
-	if opts.SHA256 != "" && !isURL(source) {
-		return nil, fmt.Errorf("--sha256 pins a URL, and %s is not one", displayName(source))
+	if opts.SHA256 != "" && !fetch.IsURL(source) {
+		return nil, &OptionError{"sha256", fmt.Errorf("it pins a URL, and %s is not one", displayName(source))}
 	}
-	for _, pattern := range r.exclude.unused() {
+	for _, pattern := range r.files.Exclude.Unused() {
 		r.notef("exclude %q matches no file", pattern)
 	}
 	r.adoptChartMetadata()
@@ -178,7 +152,8 @@ func (r *reader) bundle(source string) (*bundle.Bundle, error) {
 	}
 	if r.packed != nil && !r.opts.StandardConfigType {
 		unchanged := r.packed.Config
-		if unchanged.Metadata = r.meta; unchanged.Same(r.packed.Config) {
+		unchanged.Metadata = r.meta
+		if unchanged.Same(r.packed.Config) {
 			return r.packed, nil
 		}
 	}

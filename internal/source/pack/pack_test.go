@@ -16,6 +16,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/testenv"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -94,7 +95,7 @@ func TestBadInputNamesFileLineAndCause(t *testing.T) {
 		{files{"bundlectl.yaml": top + "name: My_Addon\n"}, `bundlectl.yaml:3: name "My_Addon"`},
 		{files{"bundlectl.yaml": top + "version: latest\n"}, `bundlectl.yaml:3: version "latest"`},
 		{files{"bundlectl.yaml": top + "version: 1.0.0+" + strings.Repeat("a", 123) + "\n"}, "a registry tag holds 128"},
-		{files{"bundlectl.yaml": top + "name: demo\n", "a.yaml": configMap("a")}, "has no version: pass flags such as --version"},
+		{files{"bundlectl.yaml": top + "name: demo\n", "a.yaml": configMap("a")}, "has no version: declare"},
 		{files{"bundlectl.yaml": spec + "kubernetes: recent\n"}, `bundlectl.yaml:5: "recent" is not a Kubernetes range`},
 		{files{"bundlectl.yaml": spec + "requires:\n- name: a\n  version: newest\n"}, `bundlectl.yaml:7: "newest"`},
 		{files{"bundlectl.yaml": spec + "requires:\n- name: demo\n"}, "bundlectl.yaml:6: demo requires itself"},
@@ -167,8 +168,8 @@ func TestSymbolicLinks(t *testing.T) {
 		{"src/dir": "-> ../outside", "outside/kustomization.yaml": "resources: [b.yaml]\n", "src/kustomization.yaml": "resources: [real/a.yaml, dir]\n"},
 	} {
 		dir, opts := source(leaving), named
-		_ = mustFail(t, dir, opts, "a symbolic link that leaves the source", "--allow-outside-links")
-		opts.AllowOutsideLinks = true
+		_ = mustFail(t, dir, opts, "a symbolic link that leaves the source")
+		opts.Fetch.AllowOutsideLinks = true
 		if got := names(t, mustPack(t, dir, opts)); got != "a b" {
 			t.Errorf("with the flag, got %s", got)
 		}
@@ -182,10 +183,10 @@ func TestACheckoutCannotNameFilesOutsideItself(t *testing.T) {
 		{"repo/a.yaml": "-> ../private/a.yaml"},
 	} {
 		escape["private/a.yaml"] = configMap("private")
-		opts := pack.Options{Name: "demo", DefaultVersion: "0.0.0", AllowOutsideLinks: true}
+		opts := pack.Options{Name: "demo", DefaultVersion: "0.0.0", Fetch: fetch.Options{AllowOutsideLinks: true}}
 		repo := filepath.Join(escape.write(t), "repo")
 		mustPack(t, repo, opts)
-		opts.Root = repo
+		opts.Fetch.Root = repo
 		if err := mustFail(t, repo, opts); !errors.Is(err, trust.ErrUntrusted) {
 			t.Errorf("%v: got %v", escape, err)
 		}
@@ -208,7 +209,7 @@ func TestURLSources(t *testing.T) {
 	}))
 	defer server.Close()
 	opts, sum := named, digest.FromString(body).Encoded()
-	opts.HTTP = server.Client()
+	opts.Fetch.HTTP = server.Client()
 	listing := func(pin string) string {
 		return files{"bundlectl.yaml": spec + "sources:\n- url: " + server.URL + "/a.yaml\n  sha256: " + pin + "\n"}.write(t)
 	}
@@ -225,12 +226,12 @@ func TestURLSources(t *testing.T) {
 	if err := mustFail(t, strings.Replace(server.URL, "//", "//user:hunter2@", 1)+"/gone?token=hunter2", opts, "404"); strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("a secret is shown: %v", err)
 	}
-	opts.Policy = denyLoopback(t)
+	opts.Fetch.Policy = denyLoopback(t)
 	if err := mustFail(t, listing(sum), opts); !errors.Is(err, trust.ErrUntrusted) {
 		t.Errorf("against the policy: %v", err)
 	}
 	opts = named
-	opts.HTTP = &http.Client{Transport: refuseAll{t}}
+	opts.Fetch.HTTP = &http.Client{Transport: refuseAll{t}}
 	_ = mustFail(t, "http://releases.invalid/a.yaml", opts, "is plain http")
 }
 

@@ -14,19 +14,19 @@ import (
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/internal/source/helm"
+	"bundlectl.dev/internal/source/kustomize"
 )
 
 const stdinName = "<stdin>"
 
 // displayName spells a source for messages.
 func displayName(source string) string {
-	switch {
-	case source == "-":
+	if source == "-" {
 		return stdinName
-	case isURL(source):
-		return transport.Redact(source)
 	}
-	return source
+	return fetch.Name(source)
 }
 
 // argument reads the source that the user named.
@@ -36,18 +36,18 @@ func (r *reader) argument(ctx context.Context, source string) error {
 		if r.opts.Stdin == nil {
 			return errors.New("this command cannot read a source from standard input")
 		}
-		data, err := r.readAll(stdinName, r.opts.Stdin, 0)
+		data, err := r.files.ReadAll(stdinName, r.opts.Stdin, 0)
 		if err != nil {
 			return err
 		}
 		return r.content(stdinName, data)
-	case isURL(source):
-		data, sum, err := r.download(ctx, source, r.opts.SHA256)
+	case fetch.IsURL(source):
+		data, err := r.files.Download(ctx, source, r.opts.SHA256)
 		if err != nil {
 			return err
 		}
 		if r.opts.SHA256 == "" {
-			r.notef("%s is not pinned: its sha256 is now %s", transport.Redact(source), sum)
+			r.notef("%s is not pinned: its sha256 is now %s", transport.Redact(source), fetch.SHA256(data))
 		}
 		return r.content(transport.Redact(source), data)
 	case strings.Contains(source, "://"):
@@ -55,17 +55,17 @@ func (r *reader) argument(ctx context.Context, source string) error {
 	}
 	info, err := os.Stat(source)
 	if err != nil {
-		return pathError(source, err)
+		return fetch.PathError(source, err)
 	}
 	switch name := filepath.Base(source); {
 	case info.IsDir():
 		return r.directory(ctx, source)
-	case slices.Contains(kustomizationNames, name) || name == chartFileName:
+	case kustomize.IsFileName(name) || name == helm.ChartFile:
 		return r.directory(ctx, filepath.Dir(source))
-	case isChartArchive(name):
+	case helm.IsArchive(name):
 		return r.chart(ctx, SourceSpec{Path: name}, filepath.Dir(source))
 	}
-	data, err := r.readFile(source)
+	data, err := r.files.ReadFile(source)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (r *reader) argument(ctx context.Context, source string) error {
 func (r *reader) content(name string, data []byte) error {
 	if isTar(data) {
 		if holdsCatalog(data) {
-			return fmt.Errorf("%s is a catalog, not a bundle: name ADDON@VERSION with --catalog %[1]s, or copy it with mirror", name)
+			return fmt.Errorf("%s %w", name, ErrCatalog)
 		}
 		return r.unpack(name, data)
 	}
@@ -105,10 +105,10 @@ func (r *reader) directory(ctx context.Context, dir string) error {
 	if path == "" {
 		return r.sources(ctx, &specFile{dir: dir})
 	}
-	if _, err := r.newTree(dir, path); err != nil {
+	if _, err := r.files.Tree(dir, path); err != nil {
 		return err
 	}
-	data, err := r.readFile(path)
+	data, err := r.files.ReadFile(path)
 	if err != nil {
 		return err
 	}
@@ -127,20 +127,20 @@ func (r *reader) spec(ctx context.Context, path string, data []byte) error {
 }
 
 func (r *reader) sources(ctx context.Context, f *specFile) error {
-	r.exclude.base = f.dir
+	r.files.Exclude.Base = f.dir
 	if len(f.Sources) == 0 {
 		if f.lines != nil && f.lines.Has("sources") && len(r.meta.Requires) > 0 {
 			return nil // "sources: []" says that it is a set
 		}
 		err := r.local(ctx, SourceSpec{Path: "."}, f.dir)
-		meantToHoldObjects := r.exclude.matchedAny() || isChart(f.dir) || kustomizationIn(f.dir) != ""
+		meantToHoldObjects := r.files.Exclude.MatchedAny() || helm.IsChart(f.dir) || kustomize.FileIn(f.dir) != ""
 		if errors.Is(err, ErrEmpty) && len(r.meta.Requires) > 0 && !meantToHoldObjects {
 			return nil
 		}
 		return err
 	}
 	for _, s := range f.Sources {
-		r.listed = append(r.listed, resolve(f.dir, cmp.Or(s.Path, s.Chart)))
+		r.listed = append(r.listed, fetch.Resolve(f.dir, cmp.Or(s.Path, s.Chart)))
 	}
 	for i, s := range f.Sources {
 		if err := r.source(ctx, s, f.dir); err != nil {
@@ -156,16 +156,16 @@ func (r *reader) source(ctx context.Context, s SourceSpec, dir string) error {
 		return r.chart(ctx, s, dir)
 	case s.Chart != "":
 		s.Path = s.Chart
-		if path := resolve(dir, s.Path); !isChart(path) {
-			return fmt.Errorf("%s is not a chart: give the repo that holds it, or a directory with a %s", path, chartFileName)
+		if path := fetch.Resolve(dir, s.Path); !helm.IsChart(path) {
+			return fmt.Errorf("%s is not a chart: give the repo that holds it, or a directory with a %s", path, helm.ChartFile)
 		}
 	case s.URL != "":
-		data, sum, err := r.download(ctx, s.URL, s.SHA256)
+		data, err := r.files.Download(ctx, s.URL, s.SHA256)
 		if err != nil {
 			return err
 		}
 		if s.SHA256 == "" {
-			return fmt.Errorf("%s is not pinned: if what it holds now is right, add sha256: %q", transport.Redact(s.URL), sum)
+			return fmt.Errorf("%s is not pinned: if what it holds now is right, add sha256: %q", transport.Redact(s.URL), fetch.SHA256(data))
 		}
 		return r.manifest(transport.Redact(s.URL), data)
 	}
@@ -174,31 +174,32 @@ func (r *reader) source(ctx context.Context, s SourceSpec, dir string) error {
 
 // local reads a path below dir, or one that is spelled out to lie elsewhere.
 func (r *reader) local(ctx context.Context, s SourceSpec, dir string) error {
-	path := resolve(dir, s.Path)
+	path := fetch.Resolve(dir, s.Path)
 	info, err := os.Stat(path)
 	if err != nil {
-		return pathError(path, err)
+		return fetch.PathError(path, err)
 	}
-	if name := filepath.Base(path); !info.IsDir() && (slices.Contains(kustomizationNames, name) || name == chartFileName) {
+	if name := filepath.Base(path); !info.IsDir() && (kustomize.IsFileName(name) || name == helm.ChartFile) {
 		s.Path = filepath.Dir(s.Path)
 		return r.local(ctx, s, dir)
 	}
-	t, err := r.newTree(dir, path)
+	dirs, err := r.files.Tree(dir, path)
 	if err != nil {
 		return err
 	}
 	before := len(r.objects)
 	switch {
-	case isChart(path):
+	case helm.IsChart(path):
 		err = r.chart(ctx, s, dir)
 	case s.hasChartFields():
 		err = errChartFields
 	case !info.IsDir():
 		var data []byte
-		if data, err = r.readFile(path); err == nil {
+		if data, err = r.files.ReadFile(path); err == nil {
 			err = r.manifest(path, data)
 		}
 	default:
+		t := tree{reader: r, dirs: dirs, done: map[string]bool{}}
 		err = t.manifests(ctx, path)
 	}
 	if err == nil && len(r.objects) == before {
@@ -210,24 +211,16 @@ func (r *reader) local(ctx context.Context, s SourceSpec, dir string) error {
 func (r *reader) whyEmpty(path string) string {
 	below, _ := os.ReadDir(path) // a file has nothing below it
 	switch {
-	case r.exclude.matchedAny():
+	case r.files.Exclude.MatchedAny():
 		return "none is left after what is excluded"
 	case slices.ContainsFunc(below, func(e os.DirEntry) bool { return specIn(filepath.Join(path, e.Name())) != "" }):
 		return "the directories in it are bundles of their own: name one, or push them all as " + filepath.Join(path, "*")
-	case kustomizationIn(path) != "":
+	case kustomize.FileIn(path) != "":
 		return "its kustomization builds none"
 	case len(r.notes) > 0:
 		return strings.Join(r.notes[:min(3, len(r.notes))], "; ")
 	}
 	return "it needs .yaml, .yml or .json manifests, a kustomization or a chart"
-}
-
-// resolve joins a path from a file to that file's directory.
-func resolve(dir, path string) string {
-	if path = filepath.FromSlash(strings.ReplaceAll(path, `\`, "/")); filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(dir, path)
 }
 
 func isTar(data []byte) bool {

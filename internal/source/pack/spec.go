@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -130,9 +131,9 @@ func (s SourceSpec) check() (field string, err error) {
 	switch {
 	case given != 1:
 		return "", errors.New("give exactly one of path, url and chart")
-	case isURL(s.Path):
+	case fetch.IsURL(s.Path):
 		return "path", errors.New("path is a URL: give it as url, with its sha256")
-	case s.URL != "" && !isURL(s.URL):
+	case s.URL != "" && !fetch.IsURL(s.URL):
 		return "url", errors.New("url must start with https://: give a local file as path")
 	case s.SHA256 != "" && !sha256Hex.MatchString(s.SHA256):
 		return "sha256", errors.New("sha256 must be 64 hexadecimal digits")

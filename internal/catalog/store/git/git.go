@@ -42,7 +42,6 @@ type object struct{ id, spool string }
 type backend struct {
 	// remote may hold a password, and shown does not.
 	remote, shown string
-	secrets       []string
 	branch        string
 	folder        string // empty, or ending in a slash
 	opts          Options
@@ -87,10 +86,6 @@ func New(address string, opts Options) (*Branch, error) {
 	bare := *u
 	bare.RawQuery = ""
 	b.remote = bare.String()
-	// Outside ssh, a user name alone is often a token.
-	if password, _ := u.User.Password(); password != "" || (u.User != nil && u.Scheme != "ssh") {
-		b.secrets = []string{u.User.String() + "@", password}
-	}
 	u.User = nil
 	b.shown = "git+" + u.String()
 	return staged.New[object](b), nil

@@ -9,60 +9,34 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"sync"
-	"time"
+
+	"bundlectl.dev/internal/base/gitcmd"
 )
 
 // maxBatchBytes is the largest file that is read whole, through one shared process.
 const maxBatchBytes = 1 << 20
 
-// foreignVariables point git at the repository of a hook or script that runs us.
-var foreignVariables = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE", "GIT_SHALLOW_FILE"}
-
-func (b *backend) command(ctx context.Context, args ...string) *exec.Cmd {
-	global := []string{"-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"}
-	if b.opts.CAFile != "" {
-		global = append(global, "-c", "http.sslCAInfo="+b.opts.CAFile)
+// git returns the settings for a command, which works in the clone unless it makes one.
+func (b *backend) git(command string) gitcmd.Git {
+	git := gitcmd.Git{Remote: b.remote, CAFile: b.opts.CAFile, NoRedirects: b.opts.NoRedirects}
+	if command != "init" && command != "clone" {
+		git.Flags = []string{"--git-dir", b.gitDir()}
 	}
-	if b.opts.NoRedirects {
-		global = append(global, "-c", "http.followRedirects=false")
-	}
-	if args[0] != "init" && args[0] != "clone" {
-		global = append(global, "--git-dir", b.gitDir())
-	}
-	cmd := exec.CommandContext(ctx, "git", append(global, args...)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains(foreignVariables, name)
-	})
-	cmd.WaitDelay = time.Second // ssh may outlive a git that was killed
-	return cmd
+	return git
 }
 
-// run returns what git printed, or an error in git's own words.
+func (b *backend) command(ctx context.Context, args ...string) *exec.Cmd {
+	return b.git(args[0]).Command(ctx, args...)
+}
+
 func (b *backend) run(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	cmd := b.command(ctx, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
-	switch err := cmd.Run(); {
-	case err == nil, errors.Is(err, exec.ErrWaitDelay):
-		return strings.TrimSuffix(stdout.String(), "\n"), nil
-	case ctx.Err() != nil:
-		return "", ctx.Err()
-	case errors.Is(err, exec.ErrNotFound):
-		return "", fmt.Errorf("%s needs the git program, which is not on PATH", b)
-	case stderr.Len() == 0:
-		return "", fmt.Errorf("%s: git %s: %w", b, args[0], err)
+	out, err := b.git(args[0]).Run(ctx, stdin, args...)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", b, err)
 	}
-	said := strings.TrimSpace(stderr.String())
-	for _, secret := range b.secrets {
-		if secret != "" {
-			said = strings.ReplaceAll(said, secret, "")
-		}
-	}
-	return "", fmt.Errorf("%s: git %s: %.2000s", b, args[0], said)
+	return out, nil
 }
 
 func (b *backend) Open(ctx context.Context, f *file) (io.ReadCloser, error) {

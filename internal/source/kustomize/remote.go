@@ -1,4 +1,4 @@
-package pack
+package kustomize
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/internal/base/transport"
-	"bundlectl.dev/internal/source/checkout"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -28,7 +28,7 @@ type clone struct{ address, revision, dir string }
 
 func (k *kustomizeFS) cloneOf(path string) *clone {
 	for i, c := range k.clones {
-		if within(c.dir, path) {
+		if fetch.Within(c.dir, path) {
 			return &k.clones[i]
 		}
 	}
@@ -41,14 +41,11 @@ func (k *kustomizeFS) removeClones() {
 	}
 }
 
-func errLeavesClone(remote, ref string) error {
-	return fmt.Errorf("%w: %s names %q outside its repository, which remote content may never do", trust.ErrUntrusted, remote, ref)
-}
-
-// fetch brings a remote file or base here and returns its path from dir.
-func (k *kustomizeFS) fetch(dir, ref string, r role) (string, error) {
-	if !k.opts.AllowRemoteBases {
-		return "", fmt.Errorf("%s is a remote base, which can change under one version: copy it in, or pass --allow-remote-bases", transport.Redact(ref))
+// remote brings a remote file or base here and returns its path from dir.
+func (k *kustomizeFS) remote(dir, ref string, r role) (string, error) {
+	if !k.files.AllowRemoteBases {
+		return "", fetch.Refusef(fetch.RemoteBases,
+			"%s is a remote base, which can change under one version: copy it in", transport.Redact(ref))
 	}
 	base, isRepository := parseGitBase(ref)
 	address := ref
@@ -62,11 +59,11 @@ func (k *kustomizeFS) fetch(dir, ref string, r role) (string, error) {
 		if err := trust.AllowReference(c.address, address); err != nil {
 			return "", err
 		}
-	} else if lower := strings.ToLower(address); k.opts.Root != "" && strings.HasPrefix(lower, "git+file:") {
-		return "", errLeavesClone("the source", ref)
+	} else if lower := strings.ToLower(address); k.files.Root != "" && strings.HasPrefix(lower, "git+file:") {
+		return "", fetch.EscapeError("the source", ref)
 	}
 	if !isRepository {
-		data, _, err := k.download(k.ctx, ref, "")
+		data, err := k.files.Download(k.ctx, ref, "")
 		if err != nil {
 			return "", err
 		}
@@ -80,10 +77,10 @@ func (k *kustomizeFS) fetch(dir, ref string, r role) (string, error) {
 	}
 	target, err := filepath.EvalSymlinks(filepath.Join(c.dir, filepath.FromSlash(base.dir)))
 	switch {
-	case err != nil || kustomizationIn(target) == "":
+	case err != nil || FileIn(target) == "":
 		return "", fmt.Errorf("%s has no kustomization in %q", transport.Redact(base.repository), cmp.Or(base.dir, "."))
-	case !within(c.dir, target):
-		return "", errLeavesClone(transport.Redact(address), base.dir)
+	case !fetch.Within(c.dir, target):
+		return "", fetch.EscapeError(transport.Redact(address), base.dir)
 	}
 	k.roles[target] |= r
 	return filepath.Rel(dir, target)
@@ -124,17 +121,14 @@ func parseGitBase(ref string) (base gitBase, ok bool) {
 		repository, dir = path.Join(segments[:length]...), path.Join(segments[length:]...)
 	}
 	base.repository, base.dir = host+repository, dir
-	isFile := isURL(ref) && !forced && !marked && (manifestName.MatchString(rest) || (base.revision == "" && !gitHost.MatchString(host)))
+	isFile := fetch.IsURL(ref) && !forced && !marked && (fetch.IsManifestName(rest) || (base.revision == "" && !gitHost.MatchString(host)))
 	return base, !isFile
 }
 
-var (
-	manifestName = regexp.MustCompile(`(?i)\.(yaml|yml|json)$`)
-	gitHost      = regexp.MustCompile(`(?i)[/@](github\.com|gitlab\.com|bitbucket\.org)/$`)
-)
+var gitHost = regexp.MustCompile(`(?i)[/@](github\.com|gitlab\.com|bitbucket\.org)/$`)
 
 func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
-	if err := k.opts.Policy.Allow(address); err != nil {
+	if err := k.files.Policy.Allow(address); err != nil {
 		return clone{}, err
 	}
 	protocol := "ssh"
@@ -142,7 +136,7 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 		if protocol = u.Scheme; protocol != "https" && protocol != "http" && protocol != "ssh" && protocol != "file" {
 			return clone{}, fmt.Errorf("%s: a base is fetched over https, ssh or file", transport.Redact(base.repository))
 		}
-		if err := k.checkScheme(u); err != nil {
+		if err := k.files.CheckScheme(u); err != nil {
 			return clone{}, err
 		}
 	}
@@ -151,15 +145,15 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 	}
 	dir, err := os.MkdirTemp("", "bundlectl-base-")
 	if err == nil {
-		dir, err = realPath(dir)
+		dir, err = fetch.RealPath(dir)
 	}
 	if err != nil {
 		return clone{}, err
 	}
 	c := clone{address: address, revision: cmp.Or(base.revision, "HEAD"), dir: dir}
 	k.clones = append(k.clones, c)
-	opts := checkout.Options{Ref: c.revision, Protocol: protocol, NoRedirects: k.opts.Policy != nil, NoLinks: true}
-	if err := checkout.Git(k.ctx, dir, base.repository, opts); err != nil {
+	opts := fetch.CheckoutOptions{Ref: c.revision, Protocol: protocol, NoRedirects: k.files.Policy != nil, NoLinks: true}
+	if err := fetch.Checkout(k.ctx, dir, base.repository, opts); err != nil {
 		return clone{}, fmt.Errorf("%s at %s: %w", transport.Redact(base.repository), c.revision, err)
 	}
 	return c, nil

@@ -1,4 +1,4 @@
-package pack
+package kustomize
 
 import (
 	"encoding/json"
@@ -16,6 +16,7 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
 )
 
 var unknownField = regexp.MustCompile(`unknown field "([^"]+)"|Go struct field \S*?(\w+) of type`)
@@ -50,14 +51,14 @@ func (k *kustomizeFS) kustomization(path string, data []byte) ([]byte, error) {
 	}
 	modernize(&spec)
 	if len(spec.HelmCharts) > 0 {
-		return nil, at("helmCharts", fmt.Errorf("helmCharts is not built: name the chart under sources in %s", SpecFile))
+		return nil, at("helmCharts", errors.New("helmCharts is not built: name the chart under sources in bundlectl.yaml"))
 	}
 	listsPlugins := k.roles[dir]&asPlugin != 0
 	if listsPlugins && changesFields(&spec) {
 		return nil, at("", errors.New("a kustomization of generators or transformers may list them, but not patch them"))
 	}
 	spec.Resources = slices.DeleteFunc(spec.Resources, func(ref string) bool {
-		return !isRemote(ref) && k.exclude.matches(k.spell(filepath.Join(dir, ref)))
+		return !isRemote(ref) && k.files.Exclude.Matches(k.spell(filepath.Join(dir, ref)))
 	})
 	err = eachReference(&spec, func(ref string, r role) (string, error) {
 		if listsPlugins && r == asResource {
@@ -164,18 +165,18 @@ func (k *kustomizeFS) reference(dir, ref string, r role) (string, error) {
 		return string(plain), err
 	}
 	if isRemote(ref) {
-		return k.fetch(dir, ref, r)
+		return k.remote(dir, ref, r)
 	}
-	path := resolve(dir, ref)
+	path := fetch.Resolve(dir, ref)
 	target, err := filepath.EvalSymlinks(path)
 	c := k.cloneOf(dir)
 	switch {
-	case c != nil && (!within(c.dir, path) || (err == nil && !within(c.dir, target))):
-		return "", errLeavesClone(transport.Redact(c.address), ref)
+	case c != nil && (!fetch.Within(c.dir, path) || (err == nil && !fetch.Within(c.dir, target))):
+		return "", fetch.EscapeError(transport.Redact(c.address), ref)
 	case err != nil:
-		return "", pathError(k.spell(path), err)
-	case target != path && c == nil && !within(dir, target):
-		if err := k.checkLink(k.spell(path), target); err != nil {
+		return "", fetch.PathError(k.spell(path), err)
+	case target != path && c == nil && !fetch.Within(dir, target):
+		if err := k.files.CheckLink(k.spell(path), target); err != nil {
 			return "", err
 		}
 	}
@@ -183,8 +184,9 @@ func (k *kustomizeFS) reference(dir, ref string, r role) (string, error) {
 		if err := k.checkBase(target); err != nil {
 			return "", err
 		}
-	} else if !within(dir, target) && !k.opts.AllowOutsideLinks {
-		return "", fmt.Errorf("%s is outside the kustomization's directory, where only a base may be: make it one, or pass --allow-outside-links", k.spell(path))
+	} else if !fetch.Within(dir, target) && !k.files.AllowOutsideLinks {
+		return "", fetch.Refusef(fetch.OutsideLinks,
+			"%s is outside the kustomization's directory, where only a base may be: make it one", k.spell(path))
 	}
 	k.roles[path] |= r
 	k.roles[target] |= r
@@ -197,12 +199,12 @@ func (k *kustomizeFS) reference(dir, ref string, r role) (string, error) {
 // checkBase makes sure that kustomize will ask for a directory's kustomization
 // by its own name, which is how it is told from other files and checked.
 func (k *kustomizeFS) checkBase(dir string) error {
-	path := kustomizationIn(dir)
+	path := FileIn(dir)
 	if path == "" {
 		return fmt.Errorf("%s is a directory with no kustomization.yaml: list its files", k.spell(dir))
 	}
-	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 && !k.opts.AllowOutsideLinks {
-		return fmt.Errorf("%s is a symbolic link: copy the file in, or pass --allow-outside-links", k.spell(path))
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSymlink != 0 && !k.files.AllowOutsideLinks {
+		return fetch.Refusef(fetch.OutsideLinks, "%s is a symbolic link: copy the file in", k.spell(path))
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package pack
+package helm
 
 import (
 	"context"
@@ -20,29 +20,29 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
-	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )
 
-// fetchChart downloads a chart's archive. `helm pull` could, but it would follow
+// Download returns the archive of a chart in a repository.
+// `helm pull` could, but it would follow
 // redirects and an index's addresses past the source policy.
-func (r *reader) fetchChart(ctx context.Context, s SourceSpec) ([]byte, error) {
-	if err := r.opts.Policy.Allow(s.Repo); err != nil {
+func Download(ctx context.Context, r *fetch.Reader, s Source) ([]byte, error) {
+	if err := r.Policy.Allow(s.Repo); err != nil {
 		return nil, err
 	}
-	fetch := r.fetchFromIndex
+	download := fromIndex
 	if strings.HasPrefix(s.Repo, "oci://") {
-		fetch = r.fetchFromRegistry
-	} else if !isURL(s.Repo) {
+		download = fromRegistry
+	} else if !fetch.IsURL(s.Repo) {
 		return nil, fmt.Errorf("repo %q must start with https:// or oci://", transport.Redact(s.Repo))
 	}
-	archive, err := fetch(ctx, s)
+	archive, err := download(ctx, r, s)
 	if err != nil {
 		return nil, err
 	}
-	_, err = checkPin(fmt.Sprintf("chart %s %s", s.Chart, s.Version), archive, s.SHA256)
-	return archive, err
+	return archive, fetch.CheckPin(fmt.Sprintf("chart %s %s", s.Chart, s.Version), archive, s.SHA256)
 }
 
 // indexEntry is one version of a chart in a repository's index.yaml.
@@ -52,7 +52,7 @@ type indexEntry struct {
 	Digest  string   `json:"digest"`
 }
 
-func (r *reader) fetchFromIndex(ctx context.Context, s SourceSpec) ([]byte, error) {
+func fromIndex(ctx context.Context, r *fetch.Reader, s Source) ([]byte, error) {
 	repo, err := url.Parse(s.Repo)
 	if err != nil {
 		return nil, fmt.Errorf("repo %s is not a valid URL", transport.Redact(s.Repo))
@@ -61,10 +61,8 @@ func (r *reader) fetchFromIndex(ctx context.Context, s SourceSpec) ([]byte, erro
 		repo.User = repositoryLogin(ctx, s.Repo)
 	}
 	indexURL := repo.JoinPath("index.yaml")
-	left := r.left
-	r.left = manifest.MaxSize // the index is no part of the bundle
-	index, _, err := r.download(ctx, indexURL.String(), "")
-	if r.left = left; err != nil {
+	index, err := r.Separate().Download(ctx, indexURL.String(), "")
+	if err != nil {
 		return nil, err
 	}
 	entry, err := findInIndex(transport.Redact(indexURL.String()), index, s)
@@ -85,13 +83,12 @@ func (r *reader) fetchFromIndex(ctx context.Context, s SourceSpec) ([]byte, erro
 	if address.Scheme == "oci" { // some indexes only point at a registry
 		chart, _, _ := strings.Cut(address.Path[strings.LastIndexByte(address.Path, '/')+1:], ":")
 		address.Path = address.Path[:max(0, strings.LastIndexByte(address.Path, '/'))]
-		return r.fetchChart(ctx, SourceSpec{Chart: chart, Repo: address.String(), Version: entry.Version})
+		return Download(ctx, r, Source{Chart: chart, Repo: address.String(), Version: entry.Version})
 	}
-	archive, _, err := r.download(ctx, address.String(), entry.Digest)
-	return archive, err
+	return r.Download(ctx, address.String(), entry.Digest)
 }
 
-func findInIndex(name string, index []byte, s SourceSpec) (indexEntry, error) {
+func findInIndex(name string, index []byte, s Source) (indexEntry, error) {
 	var entries []indexEntry
 	for root, err := range document.Nodes(name, index) {
 		if node := document.Field(document.Field(root, "entries"), s.Chart); node != nil {
@@ -116,9 +113,9 @@ func findInIndex(name string, index []byte, s SourceSpec) (indexEntry, error) {
 
 const chartLayerType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 
-func (r *reader) fetchFromRegistry(ctx context.Context, s SourceSpec) ([]byte, error) {
+func fromRegistry(ctx context.Context, r *fetch.Reader, s Source) ([]byte, error) {
 	var nameOpts []name.Option
-	if r.opts.PlainHTTP {
+	if r.PlainHTTP {
 		nameOpts = append(nameOpts, name.Insecure)
 	}
 	address := strings.TrimSuffix(strings.TrimPrefix(s.Repo, "oci://"), "/") + "/" + s.Chart + ":" + bundle.Tag(s.Version)
@@ -153,17 +150,17 @@ func (r *reader) fetchFromRegistry(ctx context.Context, s SourceSpec) ([]byte, e
 			return failed(err)
 		}
 		defer body.Close()
-		return r.readAll("oci://"+address, bundle.Verified(body, d), d.Size)
+		return r.ReadAll("oci://"+address, bundle.Verified(body, d), d.Size)
 	}
 	return failed(errors.New("it is not a Helm chart"))
 }
 
 // schemeGuard stops the registry client from trying plain http on private
 // networks, which it does unasked, and from being redirected to it.
-type schemeGuard struct{ *reader }
+type schemeGuard struct{ *fetch.Reader }
 
 func (g schemeGuard) RoundTrip(req *http.Request) (*http.Response, error) {
-	if err := g.checkScheme(req.URL); err != nil {
+	if err := g.CheckScheme(req.URL); err != nil {
 		return nil, err
 	}
 	if req.Response != nil {
@@ -171,10 +168,10 @@ func (g schemeGuard) RoundTrip(req *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	if g.opts.HTTP.Transport == nil {
+	if g.HTTP.Transport == nil {
 		return http.DefaultTransport.RoundTrip(req)
 	}
-	return g.opts.HTTP.Transport.RoundTrip(req)
+	return g.HTTP.Transport.RoundTrip(req)
 }
 
 // helmSettings reads the file that a helm setting names into a struct. Most

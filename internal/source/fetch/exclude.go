@@ -1,4 +1,4 @@
-package pack
+package fetch
 
 import (
 	"fmt"
@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// excluder matches globs against the end of a path, so "old.yaml" and
-// "test/*.yaml" match at any depth. A leading / or ./ anchors one at base.
-type excluder struct {
-	base     string
+// Excluder matches globs against the end of a path, so "old.yaml" and
+// "test/*.yaml" match at any depth. A leading / or ./ anchors one at Base.
+type Excluder struct {
+	Base     string
 	patterns []glob
 }
 
@@ -21,8 +21,9 @@ type glob struct {
 	matched  bool
 }
 
-func newExcluder(patterns []string) (*excluder, error) {
-	e := &excluder{}
+// NewExcluder checks the globs.
+func NewExcluder(patterns []string) (*Excluder, error) {
+	e := &Excluder{}
 	for _, text := range patterns {
 		slashed := strings.ReplaceAll(text, `\`, "/")
 		segments := strings.Split(strings.Trim(path.Clean(slashed), "/"), "/")
@@ -39,11 +40,12 @@ func newExcluder(patterns []string) (*excluder, error) {
 	return e, nil
 }
 
-func (e *excluder) matches(file string) bool {
+// Matches reports whether a file is to be left out.
+func (e *Excluder) Matches(file string) bool {
 	if len(e.patterns) == 0 {
 		return false
 	}
-	if rel, err := filepath.Rel(e.base, file); err == nil {
+	if rel, err := filepath.Rel(e.Base, file); err == nil {
 		file = rel
 	}
 	segments := strings.Split(filepath.ToSlash(file), "/")
@@ -75,9 +77,11 @@ func matchSegments(pattern, segments []string) bool {
 	return reached[len(segments)]
 }
 
-func (e *excluder) matchedAny() bool { return len(e.unused()) < len(e.patterns) }
+// MatchedAny reports whether anything was left out so far.
+func (e *Excluder) MatchedAny() bool { return len(e.Unused()) < len(e.patterns) }
 
-func (e *excluder) unused() []string {
+// Unused returns the globs that have matched nothing so far.
+func (e *Excluder) Unused() []string {
 	var texts []string
 	for _, g := range e.patterns {
 		if !g.matched {

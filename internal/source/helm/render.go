@@ -1,13 +1,10 @@
-package pack
+package helm
 
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
-	"os/exec"
 	"path"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,64 +14,6 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// helm runs the user's helm on one staged chart.
-type helm struct {
-	program, scratch string
-	// name is the chart as messages spell it, and chart its staged path.
-	name, chart        string
-	values             []string
-	release, namespace string
-	parseManifest      parser
-}
-
-var namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-
-func newHelm(scratch, namespace string, parse parser) (*helm, error) {
-	if !namespaceName.MatchString(namespace) {
-		return nil, fmt.Errorf("%q is not a namespace: use at most 63 of a-z, 0-9 and '-'", namespace)
-	}
-	program, err := exec.LookPath("helm")
-	if err != nil {
-		return nil, errors.New("a chart is rendered by helm, which is not on PATH: install it, or pack the output of `helm template`")
-	}
-	return &helm{program: program, scratch: scratch, namespace: namespace, parseManifest: parse}, nil
-}
-
-func (h *helm) run(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, h.program, args...)
-	stdout := limitedBuffer{left: manifest.MaxSize}
-	var stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err := cmd.Run()
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case stdout.left < 0:
-		return nil, fmt.Errorf("%s renders more than %d MiB, the limit for a bundle", h.name, manifest.MaxSize>>20)
-	case err != nil:
-		said := stderr.String()
-		if _, cause, found := strings.Cut(said, "Error: "); found {
-			said = cause
-		}
-		said, _, _ = strings.Cut(said, "Use --debug flag")
-		return nil, fmt.Errorf("%s: helm: %s (%w)", h.name, strings.ReplaceAll(strings.TrimSpace(said), h.chart, h.name), err)
-	}
-	return stdout.data, nil
-}
-
-type limitedBuffer struct {
-	data []byte
-	left int
-}
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.left -= len(p); b.left < 0 {
-		return 0, errors.New("too much output")
-	}
-	b.data = append(b.data, p...)
-	return len(p), nil
-}
-
 // rendering is a chart's output for one release, less the hooks that are dropped.
 type rendering struct {
 	objects []manifest.Object
@@ -82,7 +21,7 @@ type rendering struct {
 }
 
 // template tells helm the release and, as a cluster would, the kinds that it serves.
-func (h *helm) template(ctx context.Context, release kube.Version) ([]byte, error) {
+func (h *Chart) template(ctx context.Context, release kube.Version) ([]byte, error) {
 	args := []string{"template", "--include-crds", "--namespace=" + h.namespace, "--kube-version=" + release.String()}
 	apis := kube.ServedKinds(release)
 	for _, kind := range apis {
@@ -98,10 +37,11 @@ func (h *helm) template(ctx context.Context, release kube.Version) ([]byte, erro
 
 // renderAcross returns what the chart renders for every release in a range. A
 // bundle is one manifest, so that has to be the same for all, and every time.
-func (h *helm) renderAcross(ctx context.Context, across kube.Range, chart chartFile) (*rendering, error) {
+func (h *Chart) renderAcross(ctx context.Context, across kube.Range) (*rendering, error) {
+	chart := h.Metadata
 	releases := releasesIn(across)
 	for _, release := range releases {
-		if !chart.supported.Contains(release) {
+		if !chart.Supported.Contains(release) {
 			return nil, fmt.Errorf("%s has kubeVersion %q, so helm will not render it for %s: declare a range within that",
 				h.name, chart.KubeVersion, release.MinorOnly())
 		}
@@ -140,7 +80,7 @@ func (h *helm) renderAcross(ctx context.Context, across kube.Range, chart chartF
 			return nil, err
 		} else if change != "" {
 			at := kube.Range{{Before: releases[i]}}
-			return nil, fmt.Errorf("%s renders differently from Kubernetes %s on: %s. Split it at %[2]s: pack it with --kubernetes %[4]q, and under another version (such as %[5]s+2) with --kubernetes %[6]q",
+			return nil, fmt.Errorf("%s renders differently from Kubernetes %s on: %s. Split it at %[2]s: pack it for the range %[4]q, and under another version (such as %[5]s+2) for %[6]q",
 				h.name, spell(releases[i]), change, across.Intersect(at), strings.Split(chart.Version, "+")[0], across.Intersect(kube.Range{{From: releases[i]}}))
 		}
 	}
@@ -154,7 +94,7 @@ type attempt struct {
 }
 
 // templateAll keeps one copy of outputs that are the same, as most are.
-func (h *helm) templateAll(ctx context.Context, releases []kube.Version) ([]attempt, error) {
+func (h *Chart) templateAll(ctx context.Context, releases []kube.Version) ([]attempt, error) {
 	var first attempt
 	first.output, first.err = h.template(ctx, releases[0])
 	rest, err := parallel.Map(ctx, releases[1:], min(runtime.GOMAXPROCS(0), 8), func(ctx context.Context, release kube.Version) (a attempt, _ error) {
@@ -192,7 +132,7 @@ func releasesIn(r kube.Range) []kube.Version {
 func spell(release kube.Version) string { return strings.TrimSuffix(release.String(), ".0") }
 
 // change names the first difference between a rendering and other output, or is "".
-func (h *helm) change(first *rendering, firstOutput, output []byte) (string, error) {
+func (h *Chart) change(first *rendering, firstOutput, output []byte) (string, error) {
 	if bytes.Equal(firstOutput, output) {
 		return "", nil
 	}

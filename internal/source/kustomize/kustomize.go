@@ -1,4 +1,5 @@
-package pack
+// Package kustomize builds a kustomization with our decoding, errors, limits and source policy.
+package kustomize
 
 import (
 	"context"
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -15,31 +17,35 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/manifest"
 )
 
-var kustomizationNames = konfig.RecognizedKustomizationFileNames()
+// IsFileName reports whether a kustomization may have this name.
+func IsFileName(name string) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), name)
+}
 
-// kustomizationIn returns the path of a directory's kustomization, or "".
-func kustomizationIn(dir string) string {
-	for _, name := range kustomizationNames {
-		if exists(dir, name) {
+// FileIn returns the path of a directory's kustomization, or "".
+func FileIn(dir string) string {
+	for _, name := range konfig.RecognizedKustomizationFileNames() {
+		if fetch.Exists(dir, name) {
 			return filepath.Join(dir, name)
 		}
 	}
 	return ""
 }
 
-// kustomizeTurn guards the OpenAPI schema that kustomize keeps in a global.
-var kustomizeTurn sync.Mutex
+// schemaLock guards the OpenAPI schema that kustomize keeps in a global.
+var schemaLock sync.Mutex
 
 // kustomizeFS stands between kustomize and the disk. Kustomize reads every file
 // through it, so this is where its input gets our decoding, our errors and our
 // limits, and where remote references are fetched under our policy, not by it.
 type kustomizeFS struct {
 	filesys.FileSystem
-	*tree
-	ctx context.Context // kustomize's calls bring none
+	files *fetch.Tree
+	ctx   context.Context // kustomize's calls bring none
 
 	// dir is the top kustomization as the user spelled it, and realDir as kustomize does.
 	dir, realDir string
@@ -61,43 +67,43 @@ type download struct {
 	data    []byte
 }
 
-func (t *tree) kustomize(ctx context.Context, dir string) error {
-	realDir, err := realPath(dir)
+// Build returns the objects that the kustomization in dir builds, as parse reads them.
+func Build(ctx context.Context, files *fetch.Tree, dir string, parse manifest.Parser) ([]manifest.Object, error) {
+	realDir, err := fetch.RealPath(dir)
 	if err != nil {
-		return pathError(dir, err)
+		return nil, err
 	}
 	k := &kustomizeFS{
-		FileSystem: filesys.MakeFsOnDisk(), tree: t, ctx: ctx, dir: dir, realDir: realDir,
+		FileSystem: filesys.MakeFsOnDisk(), files: files, ctx: ctx, dir: dir, realDir: realDir,
 		roles: map[string]role{}, downloads: map[string]download{}, origins: map[origin]manifest.Object{},
 	}
 	if err := k.checkBase(realDir); err != nil {
-		return err
+		return nil, err
 	}
 	defer k.removeClones()
 	built, err := k.build()
 	if k.failure != nil {
-		return k.failure
+		return nil, k.failure
 	} else if err != nil {
-		return fmt.Errorf("%s: kustomize: %w", kustomizationIn(dir), err)
+		return nil, fmt.Errorf("%s: kustomize: %w", FileIn(dir), err)
 	}
+	var all []manifest.Object
 	for _, resource := range built.Resources() {
 		data, err := resource.MarshalJSON()
 		if err != nil {
-			return fmt.Errorf("%s: kustomize: %s: %w", kustomizationIn(dir), resource.CurId(), err)
+			return nil, fmt.Errorf("%s: kustomize: %s: %w", FileIn(dir), resource.CurId(), err)
 		}
 		from := k.originOf(resource.GetKind(), resource.GetName())
-		objects, err := t.parse(from.File, data)
+		objects, err := parse(from.File, data)
 		if err != nil {
-			return fmt.Errorf("%s builds a faulty %s %q: %w", kustomizationIn(dir), resource.GetKind(), resource.GetName(), atLine(from, err))
+			return nil, fmt.Errorf("%s builds a faulty %s %q: %w", FileIn(dir), resource.GetKind(), resource.GetName(), atLine(from, err))
 		}
 		for i := range objects {
 			objects[i].Line = from.Line
 		}
-		if err := t.add(objects); err != nil {
-			return err
-		}
+		all = append(all, objects...)
 	}
-	return nil
+	return all, nil
 }
 
 // originOf falls back on the kustomization for what that generated or renamed.
@@ -105,7 +111,7 @@ func (k *kustomizeFS) originOf(kind, name string) manifest.Object {
 	if from, found := k.origins[origin{kind, name}]; found {
 		return from
 	}
-	return manifest.Object{File: kustomizationIn(k.dir), Line: 1}
+	return manifest.Object{File: FileIn(k.dir), Line: 1}
 }
 
 // atLine moves an error in a one-line JSON object to the line that the object came from.
@@ -117,15 +123,15 @@ func atLine(from manifest.Object, err error) error {
 }
 
 func (k *kustomizeFS) build() (built resmap.ResMap, err error) {
-	kustomizeTurn.Lock()
-	defer kustomizeTurn.Unlock()
+	schemaLock.Lock()
+	defer schemaLock.Unlock()
 	defer func() {
 		if cause := recover(); cause != nil { // it panics on some malformed patches
 			err = fmt.Errorf("%v", cause)
 		}
 	}()
 	opts := krusty.MakeDefaultOptions()
-	if k.opts.AllowOutsideLinks {
+	if k.files.AllowOutsideLinks {
 		opts.LoadRestrictions = types.LoadRestrictionsNone
 	}
 	return krusty.MakeKustomizer(opts).Run(k, k.realDir)
@@ -153,9 +159,9 @@ func (k *kustomizeFS) ReadFile(path string) ([]byte, error) {
 		} else if !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a file", k.spell(path))
 		}
-		read := k.readFile
+		read := k.files.ReadFile
 		if k.cloneOf(path) != nil {
-			read = k.readAnyFile // reference has confined it to its clone
+			read = k.files.ReadAnyFile // reference has confined it to its clone
 		}
 		if k.failure = k.ctx.Err(); k.failure == nil {
 			data, k.failure = read(path)

@@ -1,9 +1,8 @@
-package pack
+package helm
 
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"bundlectl.dev/pkg/kube"
@@ -11,7 +10,7 @@ import (
 )
 
 // parse reads helm's output, in which a comment names each document's template.
-func (h *helm) parse(output []byte) (*rendering, error) {
+func (h *Chart) parse(output []byte) (*rendering, error) {
 	var result rendering
 	for i, section := range bytes.Split(append([]byte("\n"), output...), []byte("\n---\n# Source: ")) {
 		name := h.name
@@ -25,7 +24,7 @@ func (h *helm) parse(output []byte) (*rendering, error) {
 		}
 		for _, o := range objects {
 			o.Line = 0 // lines of the output are not those of the template
-			keep, note := judgeHook(o)
+			keep, note := keepHook(o)
 			if keep {
 				result.objects = append(result.objects, o)
 			}
@@ -40,9 +39,9 @@ func (h *helm) parse(output []byte) (*rendering, error) {
 	return &result, err
 }
 
-// judgeHook keeps the hooks that an install needs. The others have no moment at
+// keepHook keeps the hooks that an install needs. The others have no moment at
 // which to run: applied with the rest, a delete hook would undo the add-on.
-func judgeHook(o manifest.Object) (keep bool, note string) {
+func keepHook(o manifest.Object) (keep bool, note string) {
 	hook, _ := o.Get("metadata", "annotations", "helm.sh/hook").(string)
 	if strings.TrimSpace(hook) == "" {
 		return true, ""
@@ -75,21 +74,4 @@ func setNamespace(objects []manifest.Object, namespace string) {
 			metadata["namespace"] = namespace
 		}
 	}
-}
-
-// withNamespace adds the chart's Namespace if asked to. It is not the default,
-// as deleting the add-on would then take along all else that lives there.
-func (r *reader) withNamespace(objects []manifest.Object, h *helm, create bool) []manifest.Object {
-	id := manifest.ID{Kind: "Namespace", Name: h.namespace}
-	isIt := func(o manifest.Object) bool { return o.ID() == id }
-	switch {
-	case slices.ContainsFunc(objects, isIt) || slices.ContainsFunc(r.objects, isIt):
-	case create:
-		return append(objects, manifest.Object{File: h.name, Content: map[string]any{
-			"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": h.namespace},
-		}})
-	case h.namespace != "default" && h.namespace != "kube-system":
-		r.notef("%s does not create the namespace %q: it must exist on each cluster, or else set createNamespace: true in %s", h.name, h.namespace, SpecFile)
-	}
-	return objects
 }

@@ -1,4 +1,4 @@
-package pack
+package kustomize
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -29,7 +30,7 @@ const (
 
 func (k *kustomizeFS) prepare(path string, data []byte) ([]byte, error) {
 	name := k.spell(path)
-	if slices.Contains(kustomizationNames, filepath.Base(path)) {
+	if IsFileName(filepath.Base(path)) {
 		return k.kustomization(path, data)
 	}
 	role := k.roles[path]
@@ -161,12 +162,12 @@ func (k *kustomizeFS) plugins(path, name string, data []byte) ([]byte, error) {
 	for _, value := range values {
 		for _, ref := range pluginPaths(value, "") {
 			_, file, _ := strings.Cut(ref, "=")
-			if isURL(ref) || isURL(file) {
+			if fetch.IsURL(ref) || fetch.IsURL(file) {
 				return nil, fmt.Errorf("%s: a generator or transformer cannot name a URL: download the file, or move it to the kustomization's own fields", name)
 			}
 			climbs := func(p string) bool { return p != "" && !filepath.IsLocal(p) }
 			if k.cloneOf(path) != nil && (climbs(ref) || climbs(file)) {
-				return nil, errLeavesClone(name, ref)
+				return nil, fetch.EscapeError(name, ref)
 			}
 		}
 	}
