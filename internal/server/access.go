@@ -42,7 +42,9 @@ func (t TLS) load() (*tls.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &tls.Config{Certificates: []tls.Certificate{*pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"}}
+	config := &tls.Config{
+		Certificates: []tls.Certificate{*pair}, MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
+	}
 	if t.ClientCA == "" {
 		return config, nil
 	}
@@ -53,7 +55,9 @@ func (t TLS) load() (*tls.Config, error) {
 }
 
 func (a *access) tlsConfig() *tls.Config {
-	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return a.tls.value.Load(), nil }}
+	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return a.tls.value.Load(), nil
+	}}
 }
 
 // restricted reports whether answers must be kept out of shared caches.
@@ -64,7 +68,8 @@ func (a *access) check(r *http.Request) error {
 		return httpError(http.StatusForbidden, "this server requires a client certificate")
 	}
 	if a.credentials != nil && !a.credentials.value.Load().admit(r) {
-		return httpError(http.StatusUnauthorized, "this server requires a valid bearer token, or a user name and password")
+		return httpError(http.StatusUnauthorized,
+			"this server requires a valid bearer token, or a user name and password")
 	}
 	return nil
 }

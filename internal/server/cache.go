@@ -88,7 +88,9 @@ func (c *cache) reload(ctx context.Context, key any, produce loader) ([]byte, er
 	return produceAndUnlock(ctx, c, key, produce)
 }
 
-func produceAndUnlock[V any](ctx context.Context, c *cache, key any, produce func(context.Context) (V, error)) (V, error) {
+func produceAndUnlock[V any](
+	ctx context.Context, c *cache, key any, produce func(context.Context) (V, error),
+) (V, error) {
 	p := c.loading[key]
 	if p == nil {
 		p = &pendingLoad{done: make(chan struct{})}

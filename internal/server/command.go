@@ -108,11 +108,15 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 	f.Var(&cfg.CacheSize, "cache-size", "limit on the bundles and answers kept in memory")
 	text(&cfg.ImageRegistry, "image-registry", "relocate manifests' images to `HOST/PATH`")
 
-	f.StringArrayVar(&cfg.Trust.Keys, "trust", cfg.Trust.Keys, "serve only heads signed by this public `key`; repeatable ($BUNDLECTL_TRUST)")
+	f.StringArrayVar(&cfg.Trust.Keys, "trust", cfg.Trust.Keys,
+		"serve only heads signed by this public `key`; repeatable ($BUNDLECTL_TRUST)")
 	text(&cfg.Trust.Origin, "origin", "refuse a signed head from any origin but this `name`")
-	f.Uint64Var(&cfg.Trust.MinSequence, "min-sequence", cfg.Trust.MinSequence, "refuse a signed head below this `sequence`")
-	f.Var(&cfg.Trust.AllowExpiredFor, "allow-expired-for", "accept a signed head for this long past its expiry, such as 180d")
-	text(&cfg.Trust.StateDir, "state-dir", "`directory` that keeps the highest sequences across restarts ($BUNDLECTL_STATE_DIR)")
+	f.Uint64Var(&cfg.Trust.MinSequence, "min-sequence", cfg.Trust.MinSequence,
+		"refuse a signed head below this `sequence`")
+	f.Var(&cfg.Trust.AllowExpiredFor, "allow-expired-for",
+		"accept a signed head for this long past its expiry, such as 180d")
+	text(&cfg.Trust.StateDir, "state-dir",
+		"`directory` that keeps the highest sequences across restarts ($BUNDLECTL_STATE_DIR)")
 	text(&cfg.Policy, "policy", "Policy `file` that limits hosts and binds keys to catalogs ($BUNDLECTL_POLICY)")
 
 	text(&cfg.TLS.Cert, "tls-cert", "serve HTTPS with the certificate in this `file`")
@@ -120,15 +124,20 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 	text(&cfg.TLS.ClientCA, "tls-client-ca", "require of clients a certificate from a CA in this `file`")
 	text(&cfg.Credentials, "credentials", "require of clients a token or USER:PASSWORD that is a line of this `file`")
 
-	text(&cfg.Upstream.CAFile, "upstream-ca-file", "`file` of CA certificates to trust for the catalog ($BUNDLECTL_CA_FILE)")
-	text(&cfg.Upstream.ClientCert, "upstream-client-cert", "`file` with a certificate to show to the catalog ($BUNDLECTL_CLIENT_CERT)")
+	text(&cfg.Upstream.CAFile, "upstream-ca-file",
+		"`file` of CA certificates to trust for the catalog ($BUNDLECTL_CA_FILE)")
+	text(&cfg.Upstream.ClientCert, "upstream-client-cert",
+		"`file` with a certificate to show to the catalog ($BUNDLECTL_CLIENT_CERT)")
 	text(&cfg.Upstream.ClientKey, "upstream-client-key", "`file` with that certificate's key ($BUNDLECTL_CLIENT_KEY)")
-	text(&cfg.Upstream.CredentialsFile, "upstream-credentials-file", "`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
-	f.BoolVar(&cfg.Upstream.PlainHTTP, "plain-http", cfg.Upstream.PlainHTTP, "speak plain HTTP to a registry that is not on loopback")
+	text(&cfg.Upstream.CredentialsFile, "upstream-credentials-file",
+		"`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
+	f.BoolVar(&cfg.Upstream.PlainHTTP, "plain-http", cfg.Upstream.PlainHTTP,
+		"speak plain HTTP to a registry that is not on loopback")
 
 	f.IntVar(&cfg.MaxInFlight, "max-in-flight", cfg.MaxInFlight, "answer 503 beyond this `number` of requests at once")
 	f.Var(&cfg.MaxIndexBytes, "max-index-bytes", "largest channel index or entry list to read (default 64MiB)")
-	f.Var(&cfg.ShutdownDelay, "shutdown-delay", "how long to go on answering after SIGTERM, while a load balancer lets go")
+	f.Var(&cfg.ShutdownDelay, "shutdown-delay",
+		"how long to go on answering after SIGTERM, while a load balancer lets go")
 	text(&cfg.LogLevel, "log-level", "least `level` to log: debug (every request), info, warn or error")
 	text(&cfg.LogFormat, "log-format", "log `format`: text or json")
 	f.Bool("version", false, "print the version")

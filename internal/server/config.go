@@ -95,7 +95,9 @@ type Upstream struct {
 
 // DefaultConfig returns the settings of a server that is given only a catalog.
 func DefaultConfig() *Config {
-	return &Config{Listen: "127.0.0.1:8080", CacheSize: 256 << 20, MaxInFlight: 10000, LogLevel: "info", LogFormat: "text"}
+	return &Config{
+		Listen: "127.0.0.1:8080", CacheSize: 256 << 20, MaxInFlight: 10000, LogLevel: "info", LogFormat: "text",
+	}
 }
 
 // read lays a file's settings over c.
@@ -112,7 +114,8 @@ func (c *Config) read(file string) error {
 		paths = append(paths, &c.Trust.Keys[i])
 	}
 	for _, path := range paths {
-		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") && !strings.Contains(*path, "-----BEGIN") {
+		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") &&
+			!strings.Contains(*path, "-----BEGIN") {
 			*path = filepath.Join(filepath.Dir(file), *path)
 		}
 	}

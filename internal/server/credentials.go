@@ -46,7 +46,8 @@ func parseCredentials(file string, data []byte) (credentials, error) {
 		var problem string
 		switch user, password, isPair := strings.Cut(line, ":"); {
 		case !isPair && !tokenPattern.MatchString(line):
-			problem = "want USER:PASSWORD, or a token of 16 or more letters and digits, such as `openssl rand -hex 32` prints"
+			problem = "want USER:PASSWORD, or a token of 16 or more letters and digits, " +
+				"such as `openssl rand -hex 32` prints"
 		case !isPair:
 		case !userPattern.MatchString(user) || password == "" || strings.TrimSpace(password) != password:
 			problem = "want USER:PASSWORD, with neither part empty or quoted and no space beside the colon"

@@ -27,21 +27,27 @@ type metrics struct {
 
 func newMetrics(s *Server) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
-	m.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stateCollector{s})
+	m.registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), stateCollector{s})
 	factory := promauto.With(m.registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: metricPrefix + name, Help: help}, labels)
 	}
 	gauge := func(name, help string, value func() int64) {
-		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, func() float64 { return float64(value()) })
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Name: metricPrefix + name, Help: help}, func() float64 {
+			return float64(value())
+		})
 	}
 
 	m.requests = counter("requests_total", "Requests answered.", "route", "code")
 	m.responseBytes = counter("response_bytes_total", "Bytes of answers' bodies.", "route")
-	m.refreshFailures = counter("refresh_failures_total", "Reads of the catalog's description or of a channel that failed.", "reason")
-	m.catalogReads = counter("catalog_reads_total", "Reads of the catalog for bundles, images and tags.").WithLabelValues()
+	m.refreshFailures = counter("refresh_failures_total",
+		"Reads of the catalog's description or of a channel that failed.", "reason")
+	m.catalogReads = counter("catalog_reads_total",
+		"Reads of the catalog for bundles, images and tags.").WithLabelValues()
 	m.durations = factory.NewHistogramVec(prometheus.HistogramOpts{
-		Name: metricPrefix + "request_duration_seconds", Help: "Time to answer a request.", Buckets: []float64{.001, .01, .1, 1, 10},
+		Name: metricPrefix + "request_duration_seconds", Help: "Time to answer a request.",
+		Buckets: []float64{.001, .01, .1, 1, 10},
 	}, []string{"route"})
 	for _, reason := range []string{reasonUnavailable, reasonIntegrity, reasonUntrusted, reasonStale} {
 		m.refreshFailures.WithLabelValues(reason) // an alert on an increase needs the zero
@@ -51,12 +57,16 @@ func newMetrics(s *Server) *metrics {
 	gauge("requests_in_flight", "Requests being answered.", s.inFlight.Load)
 	gauge("cache_bytes", "Size of the cache.", s.cache.used)
 	gauge("cache_limit_bytes", "Limit on the size of the cache.", func() int64 { return s.cache.limit })
-	gauge("held_bundles", "Bundles that can be served while the catalog is down.", func() int64 { return int64(s.pinned.count()) })
-	gauge("last_good_refresh_timestamp_seconds", "When the catalog and all its channels were last read without a fault.", func() int64 {
-		return max(s.health.Load().lastGood.Unix(), 0)
+	gauge("held_bundles", "Bundles that can be served while the catalog is down.", func() int64 {
+		return int64(s.pinned.count())
 	})
+	gauge("last_good_refresh_timestamp_seconds",
+		"When the catalog and all its channels were last read without a fault.", func() int64 {
+			return max(s.health.Load().lastGood.Unix(), 0)
+		})
 	factory.NewGauge(prometheus.GaugeOpts{
-		Name: metricPrefix + "build_info", Help: "The release that is running.", ConstLabels: prometheus.Labels{"version": buildinfo.Version()},
+		Name: metricPrefix + "build_info", Help: "The release that is running.",
+		ConstLabels: prometheus.Labels{"version": buildinfo.Version()},
 	}).Set(1)
 	return m
 }
@@ -102,8 +112,10 @@ func channelDesc(name, help string, labels ...string) *prometheus.Desc {
 var (
 	sequenceDesc = channelDesc("head_sequence", "Sequence of the head being served.")
 	ageDesc      = channelDesc("head_age_seconds", "Time since the head being served was written.")
-	expiryDesc   = channelDesc("head_expiry_timestamp_seconds", "When the head being served expires. Absent if it never does.")
-	failingDesc  = channelDesc("channel_failing", "1 while the catalog's head of the channel is refused or cannot be read.", "reason")
+	expiryDesc   = channelDesc("head_expiry_timestamp_seconds",
+		"When the head being served expires. Absent if it never does.")
+	failingDesc = channelDesc("channel_failing",
+		"1 while the catalog's head of the channel is refused or cannot be read.", "reason")
 )
 
 func (stateCollector) Describe(out chan<- *prometheus.Desc) {

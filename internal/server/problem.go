@@ -65,9 +65,11 @@ func problemOf(err error) (p *problem, ours bool) {
 	case isNotMirrored(err):
 		return httpError(http.StatusNotFound, "%v", err).withType(typeNotMirrored), false
 	case isDamage(err):
-		return httpError(http.StatusBadGateway, "the catalog's copy is missing or does not match its digest: run \"bundlectl verify\" on the catalog").withType(layout.IntegrityProblem), true
+		return httpError(http.StatusBadGateway, "the catalog's copy is missing or does not match its digest: run "+
+			"\"bundlectl verify\" on the catalog").withType(layout.IntegrityProblem), true
 	}
-	return httpError(http.StatusServiceUnavailable, "the catalog cannot be read at present: the server's log says why"), true
+	return httpError(http.StatusServiceUnavailable,
+		"the catalog cannot be read at present: the server's log says why"), true
 }
 
 // statusClientGone counts requests whose client hung up, as nginx does.

@@ -62,7 +62,8 @@ func repository(r *request) (string, error) {
 	if ns := r.URL.Query().Get("ns"); ns != "" && !spelledOut {
 		image, err := manifest.ParseImage(ns + "/" + name)
 		if name = layout.ImagesPrefix + image.Repository(); err != nil || layout.CheckRepo(name) != nil {
-			return "", httpError(http.StatusBadRequest, "ns=%.100q is not a registry's host", ns).withCode("NAME_INVALID")
+			return "", httpError(http.StatusBadRequest, "ns=%.100q is not a registry's host", ns).
+				withCode("NAME_INVALID")
 		}
 	}
 	if !isImage(name) && bundle.CheckName(name) != nil {
@@ -74,7 +75,8 @@ func repository(r *request) (string, error) {
 func isImage(repo string) bool { return strings.HasPrefix(repo, layout.ImagesPrefix) }
 
 func unknownRepository(name string) error {
-	return httpError(http.StatusNotFound, "there is no repository %s: add-ons are at the top, and mirrored images below images/HOST/", name).withCode("NAME_UNKNOWN")
+	return httpError(http.StatusNotFound, "there is no repository %s: add-ons are at the top, and mirrored images "+
+		"below images/HOST/", name).withCode("NAME_UNKNOWN")
 }
 
 func (s *Server) serveRegistryBlob(w http.ResponseWriter, r *request) error {
@@ -112,7 +114,8 @@ func (s *Server) serveRegistryManifest(w http.ResponseWriter, r *request) error 
 	if err != nil {
 		return err
 	}
-	return s.send(w, r, s.registryResponse(m.cachedBlob, store.Headers{ContentType: m.mediaType, CacheControl: cacheControl}))
+	return s.send(w, r,
+		s.registryResponse(m.cachedBlob, store.Headers{ContentType: m.mediaType, CacheControl: cacheControl}))
 }
 
 // storedManifest is a blob that is an OCI manifest or index.
@@ -195,7 +198,8 @@ func (s *Server) pickByTag(ctx context.Context, snap *snapshot, addon, tag strin
 	cut := strings.LastIndexByte(tag, '-')
 	cluster, err := kube.ParseVersion(tag[cut+1:])
 	if cut < 1 || err != nil {
-		return channel.Pick{}, httpError(http.StatusNotFound, "there is no tag %.128q: ask for a version such as 1.2.3, or a channel and a Kubernetes minor such as stable-1.31", tag)
+		return channel.Pick{}, httpError(http.StatusNotFound, "there is no tag %.128q: ask for a version such as "+
+			"1.2.3, or a channel and a Kubernetes minor such as stable-1.31", tag)
 	}
 	ch, err := snap.channel(tag[:cut])
 	if err != nil {

@@ -110,7 +110,8 @@ func page(w http.ResponseWriter, r *request, sorted []string) ([]string, error) 
 	}
 	n, err := strconv.Atoi(query.Get("n"))
 	if err != nil || n < 0 {
-		return nil, httpError(http.StatusBadRequest, "n=%.20q is not a count", query.Get("n")).withCode("PAGINATION_NUMBER_INVALID")
+		return nil, httpError(http.StatusBadRequest, "n=%.20q is not a count", query.Get("n")).
+			withCode("PAGINATION_NUMBER_INVALID")
 	}
 	if n > 0 && n < len(rest) {
 		query.Set("last", rest[n-1])
@@ -148,5 +149,6 @@ func (s *Server) serveReferrers(w http.ResponseWriter, r *request) error {
 	} else if err != nil && !errors.As(err, new(*problem)) {
 		return err
 	}
-	return s.send(w, r, s.bytesResponse(index, store.Headers{ContentType: ocispec.MediaTypeImageIndex, CacheControl: store.CacheNever}))
+	return s.send(w, r,
+		s.bytesResponse(index, store.Headers{ContentType: ocispec.MediaTypeImageIndex, CacheControl: store.CacheNever}))
 }

@@ -53,7 +53,8 @@ func Run(ctx context.Context, cfg *Config, log *slog.Logger) error {
 		MaxHeaderBytes: maxHeaderBytes - 4096, // net/http allows this much more
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
-	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "catalog", s.source.store.String(), "version", buildinfo.Version())
+	log.Info("listening", "url", scheme+"://"+listener.Addr().String(), "catalog", s.source.store.String(), "version",
+		buildinfo.Version())
 	go every(life, time.Second, func() { tuneCollector(s.cache) })
 
 	failed := make(chan error, 1)

@@ -127,7 +127,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *Server) admit(r *http.Request, inFlight int64) error {
 	switch {
 	case inFlight > int64(s.cfg.MaxInFlight):
-		return httpError(http.StatusServiceUnavailable, "the server is at its limit of %d requests in flight", s.cfg.MaxInFlight)
+		return httpError(http.StatusServiceUnavailable, "the server is at its limit of %d requests in flight",
+			s.cfg.MaxInFlight)
 	case len(r.RequestURI) > maxURLBytes:
 		return httpError(http.StatusRequestURITooLong, "the URL is longer than the limit of %d bytes", maxURLBytes)
 	}

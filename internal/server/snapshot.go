@@ -28,11 +28,13 @@ func (s *snapshot) channel(name string) (*channelState, error) {
 	case ch != nil:
 		return ch, nil
 	case slices.Contains(s.unloaded, name):
-		return nil, httpError(http.StatusServiceUnavailable, "channel %s could not be read or verified: the server's log says why", name)
+		return nil, httpError(http.StatusServiceUnavailable,
+			"channel %s could not be read or verified: the server's log says why", name)
 	case len(s.channels) == 0:
 		return nil, httpError(http.StatusNotFound, "there is no channel %q: this catalog has none yet", name)
 	}
-	return nil, httpError(http.StatusNotFound, "there is no channel %q: this catalog has %s", name, strings.Join(s.names(), ", "))
+	return nil, httpError(http.StatusNotFound, "there is no channel %q: this catalog has %s", name,
+		strings.Join(s.names(), ", "))
 }
 
 // document returns nil for a digest that is no channel's.

@@ -39,7 +39,9 @@ type source struct {
 	reads   prometheus.Counter
 }
 
-func openSource(ctx context.Context, cfg *Config, c *cache, reads prometheus.Counter, log *slog.Logger) (*source, error) {
+func openSource(
+	ctx context.Context, cfg *Config, c *cache, reads prometheus.Counter, log *slog.Logger,
+) (*source, error) {
 	opts, err := cfg.catalogOptions()
 	if err != nil {
 		return nil, err
@@ -78,7 +80,9 @@ func (s *source) Tag(ctx context.Context, repo, tag string) (ocispec.Descriptor,
 }
 
 // describe is latest for a descriptor.
-func (s *source) describe(ctx context.Context, key string, find func(context.Context) (ocispec.Descriptor, error)) (ocispec.Descriptor, error) {
+func (s *source) describe(
+	ctx context.Context, key string, find func(context.Context) (ocispec.Descriptor, error),
+) (ocispec.Descriptor, error) {
 	data, err := s.latest(ctx, key, func(ctx context.Context) ([]byte, error) {
 		d, err := find(ctx)
 		if err != nil {
@@ -100,7 +104,9 @@ func (s *source) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (i
 // blobLoader reads verified content, which is cached under its digest. Callers bound d.Size.
 func (s *source) blobLoader(repo string, d ocispec.Descriptor) loader {
 	return func(ctx context.Context) ([]byte, error) {
-		return s.read(ctx, func(ctx context.Context) ([]byte, error) { return store.Read(ctx, s.store, repo, d, d.Size) })
+		return s.read(ctx, func(ctx context.Context) ([]byte, error) {
+			return store.Read(ctx, s.store, repo, d, d.Size)
+		})
 	}
 }
 

@@ -104,7 +104,8 @@ func (s *Server) exact(ctx context.Context, snap *snapshot, addon, version strin
 		}
 	}
 	if s.source.verifies {
-		return channel.Pick{}, httpError(http.StatusNotFound, "%s@%s is in no signed channel of this catalog", addon, version)
+		return channel.Pick{}, httpError(http.StatusNotFound, "%s@%s is in no signed channel of this catalog", addon,
+			version)
 	}
 	pick, err := s.source.bundles.Pushed(ctx, addon, version)
 	if errors.Is(err, store.ErrNotFound) {

@@ -18,7 +18,8 @@ import (
 func planOperatorChannel(ch *channel.Channel, r Route) *Doc {
 	var list strings.Builder
 	for _, pick := range withoutSets(ch, eachPick(ch, r)) {
-		fmt.Fprintf(&list, "\n- name: %q\n  version: %q", pick.Name, strings.Replace(pick.Version, "+", OperatorPackage.plus(), 1))
+		fmt.Fprintf(&list, "\n- name: %q\n  version: %q", pick.Name,
+			strings.Replace(pick.Version, "+", OperatorPackage.plus(), 1))
 	}
 	if list.Len() == 0 {
 		list.WriteString(" []")
@@ -46,7 +47,8 @@ func planKops(ch *channel.Channel, r Route, picks []channel.Pick, opts Options) 
 				}
 				// Relative to the Addons file, this is the KopsPackage view.
 				path := Route{Kind: Package, Addon: pick.Name, Version: pick.Version}.Path()
-				out = fmt.Appendf(out, "  - name: %q\n    version: %q\n    manifest: %q\n    manifestHash: %q\n", pick.Name, pick.Version, path, hash.Encoded())
+				out = fmt.Appendf(out, "  - name: %q\n    version: %q\n    manifest: %q\n    manifestHash: %q\n",
+					pick.Name, pick.Version, path, hash.Encoded())
 			}
 			return out, nil
 		},

@@ -59,7 +59,8 @@ func planEntries(ch *channel.Channel) *Doc {
 }
 
 func planPicks(ch *channel.Channel, r Route) (*Doc, error) {
-	return planJSON(PickList{document.APIVersion, "PickList", ch.Head.Channel, ch.Head.Sequence, r.Kubernetes.String(), eachPick(ch, r)})
+	return planJSON(PickList{document.APIVersion, "PickList", ch.Head.Channel, ch.Head.Sequence, r.Kubernetes.String(),
+		eachPick(ch, r)})
 }
 
 func eachPick(ch *channel.Channel, r Route) []channel.Pick {

@@ -40,7 +40,9 @@ const (
 )
 
 // Kinds lists the views in the order in which paths are matched.
-var Kinds = []Kind{Entries, Picks, Manifest, Resolution, All, CRDs, Package, OperatorChannel, OperatorPackage, Kops, KopsPackage}
+var Kinds = []Kind{
+	Entries, Picks, Manifest, Resolution, All, CRDs, Package, OperatorChannel, OperatorPackage, Kops, KopsPackage,
+}
 
 // Pinned reports whether the view is of one exact version. It is planned with
 // [PlanPinned], and every other with [Plan].
