@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -60,7 +59,7 @@ func reportError(stderr io.Writer, cmd *cobra.Command, err error) int {
 	if errors.Is(err, cluster.ErrNone) {
 		err = fmt.Errorf("%w, or use --kubeconfig", err)
 	}
-	_, _ = fmt.Fprintln(stderr, "error:", printable(strings.TrimSpace(err.Error())))
+	_, _ = fmt.Fprintln(stderr, "error:", printable(withHints(err)))
 	switch {
 	case errors.Is(err, bundle.ErrIntegrity), errors.Is(err, trust.ErrUntrusted):
 		return exitUntrusted

@@ -61,42 +61,34 @@ func (f *trustFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.allowExpiredFor, "allow-expired-for", "", "accept a signed head for this `time` past its expiry, such as 180d")
 }
 
-// trustedKeys returns the keys that the flag, the environment and the policy
-// name for a catalog, and the origin that the policy pins.
-func trustedKeys(a *app, address string, named []string) (keys []trust.PublicKey, origin string, err error) {
+// newVerifier adds the environment's keys and the policy to what flags ask for.
+// It returns nil where no key is trusted for the catalog.
+func newVerifier(a *app, address string, keys []string, settings trust.Settings) (*trust.Verifier, error) {
 	opts, err := a.catalogOptions()
-	if err != nil {
-		return nil, "", err
-	}
-	named = catalog.TrustedKeys(named)
-	if keys, origin = opts.Policy.Binding(address); len(keys) > 0 || len(named) == 0 {
-		return keys, origin, nil // a flag cannot widen what the policy binds
-	}
-	keys, err = trust.LoadPublicKeys(named...)
-	return keys, origin, err
-}
-
-// verifier returns nil where no key is trusted for the catalog.
-func (f *trustFlags) verifier(a *app, address string) (*trust.Verifier, error) {
-	keys, origin, err := trustedKeys(a, address, f.keys)
 	if err != nil {
 		return nil, err
 	}
-	if len(keys) == 0 {
-		if f.minSequence > 0 || f.allowExpiredFor != "" {
-			return nil, usagef("--min-sequence and --allow-expired-for apply to signed channels: pass --trust too")
-		}
-		return nil, nil
-	}
-	v := &trust.Verifier{Keys: keys, Origin: origin, MinSequence: f.minSequence}
+	settings.Keys = trust.KeyFiles(catalog.TrustedKeys(keys)...)
+	return trust.NewVerifier(opts.Policy, address, settings)
+}
+
+func (f *trustFlags) verifier(a *app, address string) (*trust.Verifier, error) {
+	state, stateErr := trust.DefaultStateDir()
+	settings := trust.Settings{MinSequence: f.minSequence, Memory: trust.FileMemory(state)}
 	if f.allowExpiredFor != "" {
-		if v.AllowExpiredFor, err = trust.ParseDuration(f.allowExpiredFor); err != nil {
+		var err error
+		if settings.AllowExpiredFor, err = trust.ParseDuration(f.allowExpiredFor); err != nil {
 			return nil, usagef("--allow-expired-for: %w", err)
 		}
 	}
-	state, err := trust.DefaultStateDir()
-	v.Memory = trust.FileMemory(state)
-	return v, err
+	v, err := newVerifier(a, address, f.keys, settings)
+	switch {
+	case errors.Is(err, trust.ErrNoKeys):
+		return nil, usagef("--min-sequence and --allow-expired-for apply to signed channels: pass --trust too")
+	case v == nil:
+		return nil, err
+	}
+	return v, stateErr
 }
 
 // reader is a catalog opened for verified reading.

@@ -49,19 +49,21 @@ func (f *writeFlags) signingKeys() ([]*trust.PrivateKey, error) {
 
 // write runs do with a writer for the catalog at address.
 func (f *writeFlags) write(ctx context.Context, a *app, address string, do func(*publish.Writer) error) error {
-	opts := publish.Options{DryRun: f.dryRun, Force: f.force, MaxIndexBytes: a.maxIndexBytes}
-	var pinned string
+	opts := publish.Options{Origin: f.origin, DryRun: f.dryRun, Force: f.force, MaxIndexBytes: a.maxIndexBytes}
 	var err error
 	if opts.Keys, err = f.signingKeys(); err != nil {
 		return err
 	}
-	if opts.Trusted, pinned, err = trustedKeys(a, address, f.trusted); err != nil {
+	verifier, err := newVerifier(a, address, f.trusted, trust.Settings{Origin: f.origin})
+	if err != nil && !errors.Is(err, trust.ErrNoKeys) { // a writer names an origin also to create it
 		return err
+	}
+	if verifier != nil {
+		opts.Trusted, opts.Origin = verifier.Keys, verifier.Origin
 	}
 	if state, err := trust.DefaultStateDir(); err == nil { // a job with no home has no past either
 		opts.Memory = trust.FileMemory(state)
 	}
-	opts.Origin = cmp.Or(f.origin, pinned)
 	if !strings.Contains(address, "://") { // so that ./catalog is not one origin the world over
 		if opts.Address, err = filepath.Abs(address); err != nil {
 			return err

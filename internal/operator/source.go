@@ -129,41 +129,38 @@ func (s *source) open(ctx context.Context, address string) (*client.Client, erro
 	return client.FromSource(s, client.Options{Verifier: verifier}), nil
 }
 
-// verifier is nil where no key is trusted. An Addon cannot widen what the policy binds.
+// verifier is nil where no key is trusted.
 func (s *source) verifier(ctx context.Context, address string) (_ *trust.Verifier, err error) {
-	v := &trust.Verifier{Memory: s.memory}
-	v.Keys, v.Origin = s.opts.Policy.Binding(address)
-	spec := s.addon.Spec.Trust
-	if spec == nil {
-		if len(v.Keys) == 0 {
-			return nil, nil
-		}
-		return v, nil
-	}
-	v.Origin, v.MinSequence = cmp.Or(v.Origin, spec.Origin), spec.MinSequence
-	if spec.AllowExpiredFor != "" {
-		if v.AllowExpiredFor, err = trust.ParseDuration(spec.AllowExpiredFor); err != nil {
-			return nil, fmt.Errorf("%w: trust.allowExpiredFor: %w", errInvalid, err)
+	settings := trust.Settings{Memory: s.memory}
+	if spec := s.addon.Spec.Trust; spec != nil {
+		settings.Keys = func() ([]trust.PublicKey, error) { return s.trustedKeys(ctx, spec.Secret) }
+		settings.Origin, settings.MinSequence = spec.Origin, spec.MinSequence
+		if spec.AllowExpiredFor != "" {
+			if settings.AllowExpiredFor, err = trust.ParseDuration(spec.AllowExpiredFor); err != nil {
+				return nil, fmt.Errorf("%w: trust.allowExpiredFor: %w", errInvalid, err)
+			}
 		}
 	}
-	if len(v.Keys) > 0 {
-		return v, nil
-	}
-	data, err := s.secret(ctx, "trust.secret", spec.Secret)
+	return trust.NewVerifier(s.opts.Policy, address, settings)
+}
+
+func (s *source) trustedKeys(ctx context.Context, secret string) ([]trust.PublicKey, error) {
+	data, err := s.secret(ctx, "trust.secret", secret)
 	if err != nil {
 		return nil, err
 	}
+	var all []trust.PublicKey
 	for _, name := range slices.Sorted(maps.Keys(data)) {
 		keys, err := trust.ParsePublicKeys(data[name])
 		if err != nil {
-			return nil, fmt.Errorf("trust.secret %s: %s: %w", spec.Secret, name, err)
+			return nil, fmt.Errorf("trust.secret %s: %s: %w", secret, name, err)
 		}
-		v.Keys = append(v.Keys, keys...)
+		all = append(all, keys...)
 	}
-	if len(v.Keys) == 0 {
-		return nil, fmt.Errorf("trust.secret %s holds no public key", spec.Secret)
+	if len(all) == 0 {
+		return nil, fmt.Errorf("trust.secret %s holds no public key", secret)
 	}
-	return v, nil
+	return all, nil
 }
 
 // Blob is the store's, through the blobs of the last resolution. The client has

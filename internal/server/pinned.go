@@ -170,7 +170,11 @@ func currentPicks(ch *channel.Channel) map[digest.Digest]channel.Pick {
 		entries := ch.Entries(want.Name)
 		for i := range entries {
 			e := &entries[i]
-			if e.Yanked != nil || len(e.Unknown()) > 0 || e.Kubernetes.Equal(last) || !allowed.Allows(e.Version) {
+			if e.Kubernetes.Equal(last) || !allowed.Allows(e.Version) {
+				continue
+			}
+			obstacles := e.Obstacles(want.Name, "")
+			if obstacles&^channel.NotRolledOut != 0 {
 				continue
 			}
 			wider := covered.Union(e.Kubernetes)
@@ -180,7 +184,7 @@ func currentPicks(ch *channel.Channel) map[digest.Digest]channel.Pick {
 					visit(r)
 				}
 			}
-			if e.OfferedTo(want.Name, "") {
+			if obstacles == 0 {
 				covered, last = wider, e.Kubernetes
 			}
 		}

@@ -44,7 +44,7 @@ const (
 
 func reasonOf(err error) string {
 	switch {
-	case errors.Is(err, trust.ErrStale), errors.Is(err, errLagging):
+	case errors.Is(err, trust.ErrStale):
 		return reasonStale
 	case errors.Is(err, bundle.ErrIntegrity), errors.Is(err, document.ErrNewer):
 		return reasonIntegrity
@@ -53,8 +53,6 @@ func reasonOf(err error) string {
 	}
 	return reasonUnavailable
 }
-
-var errLagging = errors.New("the catalog gave an older head")
 
 func isNotMirrored(err error) bool { return errors.Is(err, client.ErrNotMirrored) }
 
@@ -156,9 +154,8 @@ func (s *Server) load(ctx context.Context, name string, old *channelState) (*cha
 		if bytes.Equal(head.Raw, old.Head.Raw) {
 			return old, nil
 		}
-		// A catalog that was started afresh has a lower sequence too, but a later time.
-		if head.Origin == old.Head.Origin && head.Sequence < old.Head.Sequence && !head.Time.After(old.Head.Time) {
-			return nil, fmt.Errorf("%w: sequence %d after %d", errLagging, head.Sequence, old.Head.Sequence)
+		if err := head.Follows(old.Head, s.source.heads.History(ctx, head)); err != nil {
+			return nil, err
 		}
 	}
 	ch, err := s.source.heads.Load(ctx, head, known)
@@ -241,6 +238,9 @@ func (s *Server) report(failures map[string]error) {
 
 func (s *Server) logFailure(name string, err error) {
 	log, snap := s.log.With("reason", reasonOf(err), "error", err), s.snapshot.Load()
+	if errors.Is(err, client.ErrTooLarge) {
+		log = log.With("hint", "raise --max-index-bytes")
+	}
 	switch {
 	case name == "":
 		log.Error("cannot read the catalog")

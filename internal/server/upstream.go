@@ -30,24 +30,16 @@ func (c *Config) catalogOptions() (catalog.Options, error) {
 // verifier returns nil where no key is trusted.
 func (c *Config) verifier(policy *trust.Policy, log *slog.Logger) (*trust.Verifier, error) {
 	t := c.Trust
-	keys, origin := policy.Binding(c.Catalog)
-	if len(keys) == 0 { // settings cannot widen what the policy binds
-		var err error
-		if keys, err = trust.LoadPublicKeys(t.Keys...); err != nil {
-			return nil, err
-		}
-	}
-	switch {
-	case len(keys) == 0 && (t.Origin != "" || t.MinSequence > 0 || t.AllowExpiredFor > 0):
+	v, err := trust.NewVerifier(policy, c.Catalog, trust.Settings{
+		Keys:   trust.KeyFiles(t.Keys...),
+		Origin: t.Origin, MinSequence: t.MinSequence, AllowExpiredFor: time.Duration(t.AllowExpiredFor),
+	})
+	if errors.Is(err, trust.ErrNoKeys) {
 		return nil, errors.New("--origin, --min-sequence and --allow-expired-for apply to signed channels: pass --trust too")
-	case len(keys) == 0:
-		return nil, nil
-	case origin == "":
-		origin = t.Origin
-	case t.Origin != "" && t.Origin != origin:
-		return nil, fmt.Errorf("the origin is set to %q, but the policy binds this catalog to %q", t.Origin, origin)
 	}
-	v := &trust.Verifier{Keys: keys, Origin: origin, MinSequence: t.MinSequence, AllowExpiredFor: time.Duration(t.AllowExpiredFor)}
+	if v == nil {
+		return nil, err
+	}
 	switch dir, err := writableStateDir(t.StateDir); {
 	case err == nil:
 		v.Memory = trust.FileMemory(dir)

@@ -27,6 +27,10 @@ const Default = "stable"
 // DocumentMediaType is the media type of heads, indexes and entry lists as blobs.
 const DocumentMediaType = "application/vnd.bundlectl.document.v1+json"
 
+// ErrNewer marks a document that a later release wrote, and that this one
+// cannot read or would damage by rewriting.
+var ErrNewer = document.ErrNewer
+
 // Channel is one state of a channel. It is never changed once loaded, so many
 // goroutines may read it.
 type Channel struct {

@@ -110,7 +110,7 @@ func (c *Channel) editable(addon string) (map[string]Entry, error) {
 	list := c.Lists[addon]
 	if list == nil {
 		if c.Index.Addon(addon) != nil {
-			return nil, fmt.Errorf("the entries of %s are not loaded", addon)
+			return nil, fmt.Errorf("the entries of %s are %w", addon, ErrNotLoaded)
 		}
 		return map[string]Entry{}, nil
 	}
@@ -120,7 +120,7 @@ func (c *Channel) editable(addon string) (map[string]Entry, error) {
 	entries := make(map[string]Entry, len(list.Entries))
 	for _, e := range list.Entries {
 		if unknown := e.Unknown(); len(unknown) > 0 {
-			return nil, fmt.Errorf("%s@%s depends on the field %q, which this release does not know: %w", addon, e.Version, unknown[0], document.ErrNewer)
+			return nil, fmt.Errorf("%s@%s depends on the field %q, which this release does not know: %w", addon, e.Version, unknown[0], ErrNewer)
 		}
 		entries[e.Version] = e
 	}
@@ -161,7 +161,7 @@ func (edit Edit) apply(entries map[string]Entry) (*Event, error) {
 		}
 		event.Detail = e.Kubernetes.String()
 	default:
-		return nil, fmt.Errorf("edit %q of %s is not one that this release can make: %w", edit.Op, edit.Addon, document.ErrNewer)
+		return nil, fmt.Errorf("edit %q of %s is not one that this release can make: %w", edit.Op, edit.Addon, ErrNewer)
 	}
 	if reflect.DeepEqual(e, old) {
 		return nil, nil

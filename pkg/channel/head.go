@@ -3,6 +3,8 @@ package channel
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"bundlectl.dev/pkg/bundle"
@@ -14,6 +16,10 @@ const (
 	HeadPayloadType = "application/vnd.bundlectl.head.v1+json"
 	// MaxHeadBytes is the most that is read of a head's envelope.
 	MaxHeadBytes = 1 << 20
+	// FoldWindow is how many other changes may overtake one before it lapses and
+	// its writer must propose it again. A head lists only the changes inside the
+	// window, which keeps it small, and nothing older can ever be replayed.
+	FoldWindow = 64
 )
 
 // Head is the one mutable document of a channel. It is stored in a DSSE
@@ -95,7 +101,45 @@ func ParseHead(data []byte) (*Head, error) {
 	return h, nil
 }
 
-// Claims returns what a [trust.Verifier] judges.
+// Follows checks that a reader may move to h from the head that it holds, which
+// may be nil. A refusal wraps [trust.ErrStale] or [trust.ErrForked]. Heads of
+// different origins or channels are not compared. History yields h and the heads
+// before it; it may be nil, and is read only if h is far ahead.
+func (h *Head) Follows(held *Head, history iter.Seq2[*Head, error]) error {
+	if held == nil || held.Origin != h.Origin || held.Channel != h.Channel {
+		return nil
+	}
+	return h.Position().Follows(held.Position(), positions(history))
+}
+
+// Position returns the head's place in its channel's history.
+func (h *Head) Position() trust.Position {
+	p := trust.Position{Sequence: h.Sequence}
+	for _, f := range h.Folded {
+		p.Changes = append(p.Changes, trust.Change{ID: f.ID, Until: f.Base + FoldWindow})
+	}
+	p.Recovery = slices.ContainsFunc(h.Changes, func(e Event) bool { return e.Op == "recover" })
+	return p
+}
+
+func positions(history iter.Seq2[*Head, error]) iter.Seq2[trust.Position, error] {
+	if history == nil {
+		return nil
+	}
+	return func(yield func(trust.Position, error) bool) {
+		for h, err := range history {
+			if err != nil {
+				yield(trust.Position{}, err)
+				return
+			}
+			if !yield(h.Position(), nil) {
+				return
+			}
+		}
+	}
+}
+
+// Claims returns what a [trust.Verifier] checks.
 func (h *Head) Claims() trust.Claims {
 	return trust.Claims{Origin: h.Origin, Channel: h.Channel, Sequence: h.Sequence, Expires: h.Expires}
 }

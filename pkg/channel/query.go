@@ -13,6 +13,12 @@ import (
 // answer for a well-formed query.
 var ErrNothingFits = errors.New("nothing fits")
 
+// ErrNoKubernetes marks a [Query] that leaves out the cluster's version.
+var ErrNoKubernetes = errors.New("the query has no Kubernetes version")
+
+// ErrNotLoaded marks a call that needs an entry list that the [Channel] lacks.
+var ErrNotLoaded = errors.New("not loaded")
+
 // Query asks a channel which versions a cluster should run.
 type Query struct {
 	// Addons are solved together. A Version is a range or an exact version;

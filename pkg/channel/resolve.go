@@ -1,9 +1,6 @@
 package channel
 
 import (
-	"crypto/sha256"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,21 +42,6 @@ func Resolve(c *Channel, q Query) (*Resolution, error) {
 	return r, nil
 }
 
-// OfferedTo reports whether the entry's rollout has reached a cluster. Raising
-// the share never takes it from a cluster, since the bucket stays the same.
-func (e *Entry) OfferedTo(addon, cluster string) bool {
-	if e.Rollout == nil || *e.Rollout >= 100 {
-		return true
-	}
-	if cluster == "" {
-		return false
-	}
-	sum := sha256.Sum256([]byte(addon + "\x00" + e.Version + "\x00" + cluster))
-	return int(binary.BigEndian.Uint64(sum[:8])%100) < *e.Rollout
-}
-
-var errNoVersion = errors.New("the query has no Kubernetes version")
-
 // versionWarnings never returns nil, which JSON would show as null.
 func (c *Channel) versionWarnings(cluster kube.Version) []string {
 	switch newest := c.Index.Newest(); {
@@ -77,23 +59,17 @@ func (c *Channel) versionWarnings(cluster kube.Version) []string {
 // something to get a newer one.
 func (s *solver) pickWarnings(n *node) (warnings []string) {
 	if n.entry.Yanked != nil {
-		warnings = append(warnings, fmt.Sprintf("%s %s", n, yankText(n.entry)))
+		warnings = append(warnings, fmt.Sprintf("%s %s", n, n.entry.Explain(Yanked)))
 	}
 	candidates, _ := n.candidates()
 	for i := 0; &candidates[i] != n.entry; i++ {
 		newer := &candidates[i]
-		if why := s.obstacle(n, newer); (why == unreadable || why == tooFarAhead) && n.excludedBy(newer.Version) == nil {
+		why := s.obstacles(n, newer)
+		if (why == Unreadable || why == tooFarAhead) && n.excludedBy(newer.Version) == nil {
 			return append(warnings, fmt.Sprintf("%s@%s was passed over: it %s", n.name, newer.Version, s.obstacleText(n, newer, why)))
 		}
 	}
 	return warnings
-}
-
-func yankText(e *Entry) string {
-	if e.Yanked.Reason == "" {
-		return "is yanked"
-	}
-	return fmt.Sprintf("is yanked: %q", e.Yanked.Reason)
 }
 
 // sentenceList joins up to limit items as "a, b and c".

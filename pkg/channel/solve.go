@@ -74,7 +74,7 @@ func (d *deadEnd) involves(n *node) bool {
 
 func newSolver(c *Channel, q Query) (*solver, error) {
 	if q.Kubernetes.IsZero() {
-		return nil, errNoVersion
+		return nil, ErrNoKubernetes
 	}
 	s := &solver{channel: c, query: q, nodes: make(map[string]*node, len(q.Addons))}
 	for i, r := range slices.Concat(q.Addons, q.Constraints) {
@@ -129,7 +129,7 @@ func (s *solver) solve(level int) *deadEnd {
 	}
 	n := s.queue[level]
 	if s.channel.Lists[n.name] == nil && s.channel.Index.Addon(n.name) != nil {
-		s.err = fmt.Errorf("the entries of %s are not loaded", n.name)
+		s.err = fmt.Errorf("the entries of %s are %w", n.name, ErrNotLoaded)
 		return nil
 	}
 	candidates, pin := n.candidates()
@@ -141,7 +141,7 @@ func (s *solver) solve(level int) *deadEnd {
 	}
 	for i := range candidates {
 		e := &candidates[i]
-		if s.obstacle(n, e) != none {
+		if s.obstacles(n, e) != 0 {
 			continue
 		}
 		if s.steps += 1 + len(n.demands); s.steps > maxSteps {

@@ -6,35 +6,27 @@ import (
 	"bundlectl.dev/pkg/bundle"
 )
 
-// obstacle is why an entry is no candidate, whatever else is chosen.
-type obstacle int
-
+// The obstacles that depend on the query.
 const (
-	none obstacle = iota
+	wrongKubernetes = Unreadable << (1 + iota)
 	tooFarAhead
-	notRolledOut
-	unreadable
-	yanked
-	wrongKubernetes
 )
 
-func (s *solver) obstacle(n *node, e *Entry) obstacle {
-	switch {
-	case !e.Kubernetes.Contains(s.query.Kubernetes):
+// obstacles returns why an entry is no candidate, whatever else is chosen.
+func (s *solver) obstacles(n *node, e *Entry) Obstacles {
+	if !e.Kubernetes.Contains(s.query.Kubernetes) {
 		return wrongKubernetes
-	case e.Yanked != nil && !n.askedFor(e.Version):
-		return yanked
-	case !e.OfferedTo(n.name, s.query.Cluster):
-		return notRolledOut
-	case len(e.Unknown()) > 0 || slices.ContainsFunc(e.Requires, func(r bundle.Requirement) bool { return s.parse(r.Version).err != nil }):
-		return unreadable
 	}
-	if installed := s.query.Installed[n.name]; installed != "" && bundle.CompareVersions(e.Version, installed) > 0 {
-		if from := s.parse(e.UpgradeFrom); from.err != nil || !from.Allows(installed) {
-			return tooFarAhead
-		}
+	found := e.obstacles(n.name, s.query.Cluster, func(versions string) error { return s.parse(versions).err })
+	if found&Yanked != 0 && n.askedFor(e.Version) {
+		found &^= Yanked
 	}
-	return none
+	installed := s.query.Installed[n.name]
+	upgrade := installed != "" && bundle.CompareVersions(e.Version, installed) > 0
+	if found == 0 && upgrade && !s.parse(e.UpgradeFrom).Allows(installed) {
+		return tooFarAhead
+	}
+	return found
 }
 
 // askedFor reports whether the query names exactly this version.

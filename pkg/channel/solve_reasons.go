@@ -39,7 +39,7 @@ func (s *solver) whyNot(n *node) []string {
 	for i := range n.entries {
 		if e := &n.entries[i]; n.excludedBy(e.Version) == nil {
 			allowed = append(allowed, e)
-			if s.obstacle(n, e) != none {
+			if s.obstacles(n, e) != 0 {
 				ruledOut = append(ruledOut, e)
 			}
 		}
@@ -63,7 +63,7 @@ func (s *solver) whyNot(n *node) []string {
 	slices.SortFunc(ruledOut, func(a, b *Entry) int { return bundle.CompareVersions(b.Version, a.Version) })
 	reasons := make([]string, len(ruledOut))
 	for i, e := range ruledOut {
-		reasons[i] = fmt.Sprintf("%s@%s %s", n.name, e.Version, s.obstacleText(n, e, s.obstacle(n, e)))
+		reasons[i] = fmt.Sprintf("%s@%s %s", n.name, e.Version, s.obstacleText(n, e, s.obstacles(n, e)))
 		if slices.ContainsFunc(n.demands, func(d demand) bool { return !d.asked }) {
 			reasons[i] = n.demandsText() + ", but " + reasons[i]
 		}
@@ -88,24 +88,18 @@ func distance(r kube.Range, cluster kube.Version) int {
 }
 
 // obstacleText finishes a sentence that starts with the entry's name.
-func (s *solver) obstacleText(n *node, e *Entry, why obstacle) string {
-	switch why {
-	case yanked:
-		return yankText(e)
-	case tooFarAhead:
+func (s *solver) obstacleText(n *node, e *Entry, why Obstacles) string {
+	switch {
+	case why == wrongKubernetes:
+		return e.Misfit(s.query.Kubernetes)
+	case why == tooFarAhead:
 		return fmt.Sprintf("upgrades only from %s, and %s is installed", e.UpgradeFrom, s.query.Installed[n.name])
-	case unreadable:
-		if unknown := e.Unknown(); len(unknown) > 0 {
-			return fmt.Sprintf("depends on the field %q, which this release does not know (upgrade bundlectl)", unknown[0])
-		}
-		return "has a requirement that this release cannot read (upgrade bundlectl)"
-	case notRolledOut:
-		if s.query.Cluster == "" {
-			return fmt.Sprintf("is rolled out to %d%% of clusters, and the query has no cluster id", *e.Rollout)
-		}
-		return fmt.Sprintf("is rolled out to %d%% of clusters, and not yet to this one", *e.Rollout)
+	case why&(Yanked|NotRolledOut) != NotRolledOut:
+		return e.Explain(why)
+	case s.query.Cluster == "":
+		return e.Explain(why) + ", and the query has no cluster id"
 	}
-	return e.Misfit(s.query.Kubernetes)
+	return e.Explain(why) + ", and not yet to this one"
 }
 
 // Misfit says why a cluster is outside the range, to finish a sentence that

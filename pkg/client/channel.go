@@ -20,20 +20,22 @@ const parallelReads = 32
 // to resolve the named add-ons, or with all entries if none is named.
 //
 // Replicas and CDNs lag. If the catalog gives an older head than this client
-// has already loaded, the client keeps the newer one.
+// has already loaded, the client keeps the newer one. A head from a forked
+// history is refused with [trust.ErrForked].
 func (c *Client) Channel(ctx context.Context, name string, addons ...string) (*channel.Channel, error) {
 	c.mu.Lock()
 	last := c.loaded[name]
 	c.mu.Unlock()
 
 	head, err := c.Head(ctx, name)
+	if err == nil && last != nil {
+		err = head.Follows(last.Head, c.History(ctx, head))
+	}
 	switch {
 	case last != nil && errors.Is(err, trust.ErrStale) && c.verify(name, last.Head) == nil:
 		head = last.Head
 	case err != nil:
 		return nil, err
-	case last != nil && lags(head, last.Head):
-		head = last.Head
 	}
 	ch, err := c.Load(ctx, head, last)
 	if err != nil {
@@ -51,16 +53,10 @@ func (c *Client) Channel(ctx context.Context, name string, addons ...string) (*c
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now := c.loaded[name]; now == nil || !lags(ch.Head, now.Head) {
+	if now := c.loaded[name]; now == nil || ch.Head.Follows(now.Head, nil) == nil {
 		c.loaded[name] = ch
 	}
 	return ch, nil
-}
-
-// lags tells a slow replica from a catalog that was started afresh, whose
-// sequence is lower too, but whose head is more recent.
-func lags(head, than *channel.Head) bool {
-	return head.Origin == than.Origin && head.Sequence < than.Sequence && !head.Time.After(than.Time)
 }
 
 // needs returns the custom kinds that the loaded entries use and do not define.
@@ -129,7 +125,7 @@ func (c *Client) LoadLists(ctx context.Context, ch *channel.Channel, addons []st
 
 func loadDocument[T any](ctx context.Context, c *Client, ref channel.Ref, parse func([]byte) (*T, error)) (*T, error) {
 	if ref.Size > c.opts.MaxIndexBytes {
-		return nil, fmt.Errorf("it is %d bytes long and the limit is %d; raise --max-index-bytes (MaxIndexBytes in Go)", ref.Size, c.opts.MaxIndexBytes)
+		return nil, fmt.Errorf("%w: it is %d bytes long and the limit is %d", ErrTooLarge, ref.Size, c.opts.MaxIndexBytes)
 	}
 	data, err := c.fetch(ctx, layout.ChannelsRepo, ref.Document())
 	if errors.Is(err, ErrNotFound) {

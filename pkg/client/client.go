@@ -30,6 +30,8 @@ var (
 	ErrNotFound = layout.ErrNotFound
 	// ErrNotMirrored marks a bundle that a channel names and its mirror left out.
 	ErrNotMirrored = errors.New("not mirrored")
+	// ErrTooLarge marks an index or entry list that is longer than [Options.MaxIndexBytes].
+	ErrTooLarge = errors.New("too large")
 )
 
 // DefaultMaxIndexBytes is the largest index or entry list that is read by default.
@@ -63,7 +65,8 @@ type Options struct {
 	// The rest is used by [New] alone.
 
 	// Policy limits the hosts that are reached. Keys that it binds to the
-	// catalog are required, in place of the Verifier's.
+	// catalog are required, in place of the Verifier's, and an origin that it
+	// binds must not differ from the Verifier's.
 	Policy *trust.Policy
 	// Token, or Username and Password, go to the catalog's host and no other.
 	Token, Username, Password string
@@ -90,12 +93,12 @@ func New(address string, opts Options) (*Client, error) {
 	if err := opts.Policy.Allow(address); err != nil {
 		return nil, err
 	}
-	if keys, origin := opts.Policy.Binding(address); len(keys) > 0 {
-		v := cmp.Or(opts.Verifier, &trust.Verifier{})
-		opts.Verifier = &trust.Verifier{
-			Keys: keys, Origin: cmp.Or(origin, v.Origin),
-			MinSequence: v.MinSequence, AllowExpiredFor: v.AllowExpiredFor, Memory: v.Memory, Now: v.Now,
+	if opts.Policy != nil {
+		bound, err := trust.NewVerifier(opts.Policy, address, settingsOf(opts.Verifier))
+		if err != nil {
+			return nil, err
 		}
+		opts.Verifier = cmp.Or(bound, opts.Verifier)
 	}
 	auth := transport.Auth{Token: opts.Token, Username: opts.Username, Password: opts.Password}
 	if u, err := url.Parse(address); err == nil {
@@ -113,6 +116,16 @@ func New(address string, opts Options) (*Client, error) {
 		return nil, err
 	}
 	return FromSource(layout.Reader{Opener: web}, opts), nil
+}
+
+func settingsOf(v *trust.Verifier) trust.Settings {
+	if v == nil {
+		return trust.Settings{}
+	}
+	return trust.Settings{
+		Keys:   func() ([]trust.PublicKey, error) { return v.Keys, nil },
+		Origin: v.Origin, MinSequence: v.MinSequence, AllowExpiredFor: v.AllowExpiredFor, Memory: v.Memory, Now: v.Now,
+	}
 }
 
 // FromSource returns a client for a catalog that is reached some other way.

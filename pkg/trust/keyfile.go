@@ -103,7 +103,7 @@ func parsePrivateKey(pem []byte) (*PrivateKey, error) {
 			return nil, b.errorf("the private key is damaged, or %w", errOtherAlgorithm)
 		}
 		if key != nil {
-			return nil, b.errorf("a second private key: keep one in each file, and give --key for each")
+			return nil, b.errorf("a second private key: keep one in each file, and name each file")
 		}
 		if key, err = newPrivateKey(parsed); err != nil {
 			return nil, b.errorf("%w", err)
@@ -188,7 +188,7 @@ func pemBlocks(data []byte) ([]pemBlock, error) {
 			return nil, b.errorf("the %s block has no END line: the key was cut short", b.label)
 		}
 		if strings.HasPrefix(b.label, "ENCRYPTED") || bytes.Contains(body, []byte("Proc-Type:")) {
-			return nil, b.errorf("the key is encrypted: decrypt it first, as with --key <(openssl pkey -in FILE)")
+			return nil, b.errorf("the key is encrypted: decrypt it first, as with <(openssl pkey -in FILE)")
 		}
 		text := strings.NewReplacer(`\r`, "", `\n`, "").Replace(string(body))
 		if b.der, err = base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), "")); err != nil {

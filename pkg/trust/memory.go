@@ -83,7 +83,7 @@ func readSequence(path string) (uint64, error) {
 	}
 	sequence, err := strconv.ParseUint(strings.TrimSpace(string(data)), 10, 64)
 	if err != nil {
-		return 0, fmt.Errorf("%s does not hold a sequence: delete it, and give --min-sequence on the next run", path)
+		return 0, fmt.Errorf("%s does not hold a sequence: delete it, and set a minimum sequence on the next run", path)
 	}
 	return sequence, nil
 }

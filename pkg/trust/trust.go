@@ -17,8 +17,15 @@ var (
 	// check, and an address that policy refuses.
 	ErrUntrusted = errors.New("not trusted")
 
-	// ErrStale marks a correctly signed head that is older than one seen before.
-	// Replicas lag, so a poller keeps what it has and asks again. It wraps
-	// [ErrUntrusted].
+	// ErrStale marks a head that is older than one seen before. Replicas lag, so
+	// a poller keeps what it has and asks again. It wraps [ErrUntrusted].
 	ErrStale = fmt.Errorf("%w: old head", ErrUntrusted)
+
+	// ErrForked marks a head that lacks a change that an earlier one included,
+	// as after a restore from a backup. It wraps [ErrUntrusted].
+	ErrForked = fmt.Errorf("%w: forked history", ErrUntrusted)
+
+	// ErrExpired marks a correctly signed head that is past its expiry. It wraps
+	// [ErrUntrusted].
+	ErrExpired = fmt.Errorf("%w: the head expired", ErrUntrusted)
 )

@@ -50,7 +50,7 @@ func (v *Verifier) Check(e *Envelope, channel string, c Claims) error {
 	if v.Origin != "" && c.Origin != v.Origin {
 		return fmt.Errorf("%w: the head comes from origin %q, and only %q is accepted", ErrUntrusted, c.Origin, v.Origin)
 	}
-	if err := v.checkExpiry(c.Expires); err != nil {
+	if err := v.CheckExpiry(c.Expires); err != nil {
 		return err
 	}
 	if c.Sequence < v.MinSequence {
@@ -64,13 +64,11 @@ func (v *Verifier) Check(e *Envelope, channel string, c Claims) error {
 	if err != nil {
 		return fmt.Errorf("remember sequence %d of channel %s: %w", c.Sequence, channel, err)
 	}
-	if c.Sequence < highest {
-		return fmt.Errorf("%w: sequence %d is below %d, which was seen before; the copy lags or was rolled back", ErrStale, c.Sequence, highest)
-	}
-	return nil
+	return Position{Sequence: c.Sequence}.Follows(Position{Sequence: highest}, nil)
 }
 
-func (v *Verifier) checkExpiry(expires time.Time) error {
+// CheckExpiry returns [ErrExpired] once a head that expires then is no longer accepted.
+func (v *Verifier) CheckExpiry(expires time.Time) error {
 	now := time.Now
 	if v.Now != nil {
 		now = v.Now
@@ -80,9 +78,10 @@ func (v *Verifier) checkExpiry(expires time.Time) error {
 	}
 	at := expires.UTC().Format(time.RFC3339)
 	if v.AllowExpiredFor > 0 {
-		return fmt.Errorf("%w: the head expired at %s, longer ago than the %s allowed; fetch a newer one", ErrUntrusted, at, formatDuration(v.AllowExpiredFor))
+		return fmt.Errorf("%w at %s, longer ago than the %s allowed; fetch a newer one",
+			ErrExpired, at, formatDuration(v.AllowExpiredFor))
 	}
-	return fmt.Errorf("%w: the head expired at %s; have the publisher run \"bundlectl channel sign\", or behind an air gap use --allow-expired-for", ErrUntrusted, at)
+	return fmt.Errorf(`%w at %s; have the publisher run "bundlectl channel sign"`, ErrExpired, at)
 }
 
 // memoryKey includes the keys so that dropping a stolen one also drops whatever

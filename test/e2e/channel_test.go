@@ -34,7 +34,7 @@ func TestExitStatusesAndTheirMessages(t *testing.T) {
 		{"channel add stable heartbeat@9.0.0", 1, "push it first"},
 		{"channel remove stable heartbeat@9.0.0", 1, "which has 2.0.0, 1.0.0"},
 		{"channel add stable heartbeat@1.0.0 --kubernetes >=1.25", 1, "batch/v1beta1"},
-		{"channel remove stable greetings@1.0.0", 1, "withdraw what requires it too, or pass --force"},
+		{"channel remove stable greetings@1.0.0", 1, "withdraw what requires it too\nTo write it anyway, pass --force"},
 		{"inspect site.tar", 1, "site.tar is a catalog"},
 		{"push " + testenv.Root("examples", "addons") + " catalog", 1, "push them all as"},
 		{"status", 2, "KUBECONFIG"},

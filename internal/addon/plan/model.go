@@ -166,18 +166,10 @@ func (m *model) setStates(a *addon, installed string) {
 
 // barred says why no plan may move to a version, or returns "".
 func (m *model) barred(name string, e *channel.Entry) string {
-	switch {
-	case e.Yanked != nil:
-		return fmt.Sprintf("is yanked: %q", e.Yanked.Reason)
-	case !e.OfferedTo(name, m.Cluster):
-		return fmt.Sprintf("is rolled out to only %d%% of clusters", *e.Rollout)
-	case len(e.Unknown()) > 0 || !m.readable(e.UpgradeFrom):
-		return "needs a newer bundlectl"
+	if obstacles := e.Obstacles(name, m.Cluster); obstacles != 0 {
+		return e.Explain(obstacles)
 	}
 	for _, r := range e.Requires {
-		if !m.readable(r.Version) {
-			return "needs a newer bundlectl"
-		}
 		if version := m.Provided[r.Name]; version != "" && !m.allows(r.Version, version) {
 			return fmt.Sprintf("requires %s, and %s@%s comes from elsewhere", r, r.Name, version)
 		}

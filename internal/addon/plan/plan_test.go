@@ -70,7 +70,7 @@ func TestMake(t *testing.T) {
 		{name: "a blocked plan leads into no dead end", channel: []string{"a@1.0.0; kube <1.22", "a@2.0.0", "a@3.0.0; kube <1.25", "b@1.0.0; kube <1.24"}, have: "a@1.0.0 b", from: 21, to: 26,
 			want: "1.21: a 1.0.0>2.0.0; blocked 1.23: b"},
 		{name: "not to what is withheld", channel: []string{"a@1.0.0; kube <1.22", "a@2.0.0; yanked leaks", "a@3.0.0; rollout 50", "a@4.0.0; critical arch"}, have: "a@1.0.0", from: 21, to: 22,
-			want: "blocked 1.21: a", says: []string{`a@2.0.0 is yanked: "leaks"`, "only 50%", "newer bundlectl"}},
+			want: "blocked 1.21: a", says: []string{`a@2.0.0 is yanked: "leaks"`, "rolled out to 50%", "upgrade bundlectl"}},
 		{name: "stepping stones", channel: []string{"a@1.0.0; kube <1.22", "a@2.0.0; kube <1.22", "a@3.0.0; kube <1.22; from 2", "a@4.0.0; from 3"}, have: "a@1.0.0", from: 20, to: 23,
 			want: "1.21: a 1.0.0>2.0.0, a 2.0.0>3.0.0, a 3.0.0>4.0.0", says: []string{"a@3.0.0 upgrades only from 2"}},
 		{name: "a stone that must be taken early", channel: []string{"a@1.0.0; kube <1.25", "a@2.0.0; kube <1.22", "a@3.0.0; from 2"}, have: "a@1.0.0", from: 20, to: 26,

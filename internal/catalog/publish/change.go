@@ -18,11 +18,6 @@ import (
 
 const changePayloadType = "application/vnd.bundlectl.change.v1+json"
 
-// foldWindow is how many other changes may overtake one before it lapses and
-// its writer must propose it again. A head lists only the changes inside the
-// window, which keeps it small, and nothing older can ever be replayed.
-const foldWindow = 64
-
 // Change is one command's edits to one channel. In a registry it is stored, in
 // a DSSE envelope, for whichever writer next makes a head.
 type Change struct {
@@ -68,7 +63,7 @@ func unfolded(head *channel.Head, pending []store.Change) []store.Change {
 	return pending
 }
 
-func lapsed(base, sequence uint64) bool { return base+foldWindow < sequence }
+func lapsed(base, sequence uint64) bool { return base+channel.FoldWindow < sequence }
 
 func foldedIn(head *channel.Head, c store.Change) *channel.Folded {
 	for i, f := range head.Folded {
@@ -78,9 +73,6 @@ func foldedIn(head *channel.Head, c store.Change) *channel.Folded {
 	}
 	return nil
 }
-
-// errBadChange marks a pending change that no honest writer would have left.
-var errBadChange = errors.New("pending change")
 
 // readChange returns a pending change that may be folded on top of head.
 func (w *Writer) readChange(ctx context.Context, head *channel.Head, pending store.Change, why purpose) (*Change, error) {
@@ -100,7 +92,7 @@ func (w *Writer) readChange(ctx context.Context, head *channel.Head, pending sto
 	case !errors.Is(err, trust.ErrUntrusted):
 		err = fmt.Errorf("%w: %w", trust.ErrUntrusted, err)
 	}
-	return nil, fmt.Errorf("%w %s: %w\nFind out who wrote it; then delete that tag, or run \"bundlectl channel sign %s --drop-pending\"", errBadChange, pending.Where, err, head.Channel)
+	return nil, fmt.Errorf("%w %s: %w\nFind out who wrote it; then delete that tag", ErrBadChange, pending.Where, err)
 }
 
 func (w *Writer) openChange(data []byte, head *channel.Head, pending store.Change, why purpose) (*Change, error) {

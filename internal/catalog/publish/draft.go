@@ -2,13 +2,13 @@ package publish
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -86,9 +86,9 @@ func (w *Writer) check(ctx context.Context, d *draft) (err error) {
 	if len(broken) > 0 && !w.opts.Force && !d.force {
 		advice := "Publish what is required first or in the same command"
 		if !slices.ContainsFunc(d.change.Edits, func(e channel.Edit) bool { return e.Op == channel.OpAdd }) {
-			advice = "Publish another version that meets it first, withdraw what requires it too"
+			advice = "Publish another version that meets it first, or withdraw what requires it too"
 		}
-		return fmt.Errorf("this would leave a requirement unmet in channel %s:\n  %s\n%s, or pass --force", d.name(), strings.Join(reasonsOf(broken), "\n  "), advice)
+		return fmt.Errorf("%w in channel %s:\n  %s\n%s", ErrUnmet, d.name(), strings.Join(reasonsOf(broken), "\n  "), advice)
 	}
 	d.warnings = slices.Concat(d.warnings, reasonsOf(broken), reasonsOf(partial), w.droppedKeys(d))
 	if err := w.checkSizes(d, next); err != nil {
@@ -117,9 +117,10 @@ func (w *Writer) checkSizes(d *draft, next *channel.Channel) error {
 		largest = max(largest, int64(len(data)))
 	}
 	limit := w.opts.MaxIndexBytes
-	text := fmt.Sprintf("the index or an entry list of channel %s would be %d bytes long, and readers take at most %d; remove old versions, or raise --max-index-bytes for every reader and writer", d.name(), largest, limit)
+	text := fmt.Sprintf("the index or an entry list of channel %s would be %d bytes long, and readers take at most %d; "+
+		"remove old versions, or raise their limit", d.name(), largest, limit)
 	if largest > limit {
-		return errors.New(text)
+		return fmt.Errorf("%w: %s", client.ErrTooLarge, text)
 	}
 	if largest > limit/4*3 {
 		d.warnings = append(d.warnings, text)
@@ -154,8 +155,8 @@ func (w *Writer) checkPending(ctx context.Context, d *draft) error {
 	return nil
 }
 
-// land checks every draft, and then commits each.
-func (w *Writer) land(ctx context.Context, drafts ...*draft) (*Report, error) {
+// write checks every draft, and then commits each.
+func (w *Writer) write(ctx context.Context, drafts ...*draft) (*Report, error) {
 	for _, d := range drafts {
 		if err := w.check(ctx, d); err != nil {
 			return nil, err

@@ -60,7 +60,7 @@ func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptio
 		}
 	}
 	d.warnHeldBack()
-	return w.land(ctx, d)
+	return w.write(ctx, d)
 }
 
 func (w *Writer) entryFor(ctx context.Context, base *channel.Channel, ref Ref, opts AddOptions) (*channel.Entry, error) {
@@ -109,7 +109,7 @@ func (w *Writer) Edit(ctx context.Context, name string, refs []Ref, edit channel
 			return nil, notInChannel(base, ref)
 		}
 	}
-	return w.land(ctx, newDraft(base, repeat(edit, refs)))
+	return w.write(ctx, newDraft(base, repeat(edit, refs)))
 }
 
 // EditEverywhere is Edit in each channel that has any of the versions.
@@ -145,7 +145,7 @@ func (w *Writer) EditEverywhere(ctx context.Context, refs []Ref, edit channel.Ed
 			return nil, fmt.Errorf("%s is in no channel of %s", ref, w.store)
 		}
 	}
-	return w.land(ctx, drafts...)
+	return w.write(ctx, drafts...)
 }
 
 func repeat(edit channel.Edit, refs []Ref) []channel.Edit {

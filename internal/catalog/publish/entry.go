@@ -47,19 +47,12 @@ func (d *draft) warnHeldBack() {
 		case edit.Op != channel.OpAdd || old == nil:
 		case old.Yanked != nil:
 			d.warnings = append(d.warnings, staysYanked(d.name(), Ref{edit.Addon, edit.Version}, old))
-		case percentOf(old) != percentOf(edit.Entry):
-			d.warnings = append(d.warnings, fmt.Sprintf("%s stays at %d%% in %s; see \"bundlectl channel rollout\"", old.Pick(edit.Addon), percentOf(old), d.name()))
+		case old.Percent() != edit.Entry.Percent():
+			d.warnings = append(d.warnings, fmt.Sprintf("%s stays at %d%% in %s; see \"bundlectl channel rollout\"", old.Pick(edit.Addon), old.Percent(), d.name()))
 		}
 	}
 }
 
 func staysYanked(name string, ref Ref, e *channel.Entry) string {
 	return fmt.Sprintf("%s stays yanked in %s (%s); see \"bundlectl channel unyank\"", ref, name, e.Yanked.Reason)
-}
-
-func percentOf(e *channel.Entry) int {
-	if e.Rollout == nil {
-		return 100
-	}
-	return *e.Rollout
 }

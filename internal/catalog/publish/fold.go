@@ -82,7 +82,7 @@ func (f *folder) fold(ctx context.Context, raw []byte, pending []store.Change) (
 			ch = next
 		case errors.Is(err, channel.ErrConflict):
 			record.Rejected = err.Error()
-		case errors.Is(err, errBadChange) && f.draft.dropPending && p.ID != f.own.ID:
+		case errors.Is(err, ErrBadChange) && f.draft.dropPending && p.ID != f.own.ID:
 			record.Rejected = "dropped, since it could not be verified"
 		default:
 			return nil, err

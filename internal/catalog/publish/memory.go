@@ -30,12 +30,13 @@ func (w *Writer) remember(name string, sequence uint64) (highest uint64, err err
 	return highest, nil
 }
 
-// checkLatest refuses a head below signed, which must have been asked for before
+// checkLatest refuses a head that does not follow signed, which must have been asked for before
 // the head was read: another writer here may sign a newer one at any time.
 func (w *Writer) checkLatest(head *channel.Head, signed uint64) error {
-	if head.Sequence >= signed || w.opts.Force {
+	err := head.Position().Follows(trust.Position{Sequence: signed}, nil)
+	if err == nil || w.opts.Force {
 		return nil
 	}
-	return fmt.Errorf("%w: channel %s in %s is at sequence %d, and this machine has signed %d; the catalog lags or was rolled back, and readers would refuse the result. Give a catalog that starts afresh a new --origin, or pass --force",
-		trust.ErrStale, head.Channel, w.store, head.Sequence, signed)
+	return fmt.Errorf("channel %s in %s is at sequence %d, and this machine has signed %d, so %w: %w",
+		head.Channel, w.store, head.Sequence, signed, ErrBehind, err)
 }

@@ -49,7 +49,7 @@ func TestAnOvertakenPushEndsAsIfItHadComeSecond(t *testing.T) {
 			return report, err
 		}
 		t.Run("other content, before "+before, func(t *testing.T) {
-			err := refuses(push(t, build(t, "app@1.0.0; >=1.21")))(t, "different Kubernetes ranges", "--repack")
+			err := refuses(push(t, build(t, "app@1.0.0; >=1.21")))(t, "different Kubernetes ranges", "never changes")
 			if !errors.Is(err, publish.ErrImmutable) {
 				t.Errorf("got %v, want ErrImmutable", err)
 			}

@@ -35,7 +35,7 @@ func (w *Writer) Promote(ctx context.Context, from, to string, refs []Ref, rollo
 		}
 	}
 	d.warnHeldBack()
-	return w.land(ctx, d)
+	return w.write(ctx, d)
 }
 
 func promoted(source *channel.Channel, ref Ref) ([]channel.Entry, error) {

@@ -150,7 +150,7 @@ func TestMovesAreReportedByMinorAndADryRunWritesNothing(t *testing.T) {
 
 func TestNoRequirementIsLeftUnmetUnlessForced(t *testing.T) {
 	o := newOrigin(t)
-	_ = refuses(o.tryPush("stable", "app@1.0.0; >=1.20; lib@>=2"))(t, "unmet", "app@1.0.0", "lib", "--force")
+	_ = refuses(o.tryPush("stable", "app@1.0.0; >=1.20; lib@>=2"))(t, "unmet", "app@1.0.0", "lib", "leave a requirement unmet")
 	if tags := must(o.store.Tags(t.Context(), "app"))(t); len(tags) > 0 {
 		t.Errorf("a refused push stored %v", tags)
 	}
@@ -262,7 +262,7 @@ func TestTheSameObjectsKeepTheStoredArtifact(t *testing.T) {
 	if got := o.channel("stable").Entry("app", "1.0.0").Digest; got != first.Digest || r.Bundles[0].Status != "unchanged" {
 		t.Errorf("got %s and %+v, want the first artifact", got, r.Bundles)
 	}
-	_ = refuses(o.tryPush("stable", "app@1.0.0; >=1.21"))(t, "different Kubernetes ranges", "--repack")
+	_ = refuses(o.tryPush("stable", "app@1.0.0; >=1.21"))(t, "different Kubernetes ranges", "never changes")
 	_ = refuses(o.tryPush("stable", "new@1.0.0; >=1.21", "new@1.0.0"))(t, "two sources")
 }
 
@@ -329,16 +329,16 @@ func TestThePublisherHearsOfTheSizeLimitFirst(t *testing.T) {
 	for i := 0; ; i++ {
 		r, err := o.tryPush("stable", fmt.Sprintf("app@1.%d.0", i))
 		if err != nil {
-			_ = refuses(r, err)(t, "4000", "--max-index-bytes")
+			_ = refuses(r, err)(t, "4000", "too large")
 			break
 		}
-		warned = warned || slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "--max-index-bytes") })
+		warned = warned || slices.ContainsFunc(r.Warnings, func(w string) bool { return strings.Contains(w, "raise their limit") })
 	}
 	if !warned {
 		t.Error("the refusal came with no warning before it")
 	}
 	must(client.FromSource(o.store, client.Options{MaxIndexBytes: 4000}).Channel(t.Context(), "stable"))(t)
-	_ = refuses(client.FromSource(o.store, client.Options{MaxIndexBytes: 3000}).Channel(t.Context(), "stable"))(t, "3000", "--max-index-bytes")
+	_ = refuses(client.FromSource(o.store, client.Options{MaxIndexBytes: 3000}).Channel(t.Context(), "stable"))(t, "3000", "too large")
 }
 
 func TestTheOriginIsFixedAtTheFirstWrite(t *testing.T) {

@@ -14,9 +14,6 @@ import (
 	"bundlectl.dev/pkg/kube"
 )
 
-// ErrImmutable marks other content under a version that exists.
-var ErrImmutable = errors.New("a version never changes")
-
 // Item is a bundle to push.
 type Item struct {
 	Bundle *bundle.Bundle
@@ -123,19 +120,20 @@ func (w *Writer) compare(ctx context.Context, u *upload) error {
 	} else if err != nil {
 		return err
 	}
-	return w.adopt(ctx, u, stored)
+	return w.reuse(ctx, u, stored)
 }
 
-// adopt takes the stored artifact in place of ours, if it holds the same. The
+// reuse takes the stored artifact in place of ours, if it holds the same. The
 // two may differ in their compression or config type.
-func (w *Writer) adopt(ctx context.Context, u *upload, stored channel.Pick) error {
+func (w *Writer) reuse(ctx context.Context, u *upload, stored channel.Pick) error {
 	if stored.Digest != u.Bundle.Manifest.Digest {
 		b, err := w.client.Bundle(ctx, stored)
 		if err != nil {
 			return err
 		}
 		if !b.Config.Same(u.Bundle.Config) {
-			return fmt.Errorf("%s is already in %s with %s, and %w: raise the version, or pass --repack to take the next build number", stored, w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
+			return fmt.Errorf("%s is already in %s with %s, and %w",
+				stored, w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
 		}
 		u.Bundle = b
 	}
@@ -164,13 +162,13 @@ func (w *Writer) upload(ctx context.Context, u *upload) error {
 	winner, err := w.store.Claim(ctx, pick.Name, bundle.Tag(pick.Version), b.Manifest)
 	switch {
 	case errors.Is(err, registry.ErrRefused) && b.ConfigBlob.MediaType == bundle.ConfigMediaType:
-		return fmt.Errorf("%s: %w\nIf the registry takes only well-known config types, pass --standard-config-type", pick, err)
+		return fmt.Errorf("%s: %w (%w)", pick, err, ErrConfigType)
 	case err != nil:
 		return fmt.Errorf("%s: %w", pick, err)
 	case winner.Digest == pick.Digest:
 		return nil
 	}
-	return w.adopt(ctx, u, channel.Pick{Name: pick.Name, Version: pick.Version, Ref: channel.Ref{Digest: winner.Digest, Size: winner.Size}})
+	return w.reuse(ctx, u, channel.Pick{Name: pick.Name, Version: pick.Version, Ref: channel.Ref{Digest: winner.Digest, Size: winner.Size}})
 }
 
 // draftPush returns a checked draft for each channel that the uploads enter.

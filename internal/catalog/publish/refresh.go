@@ -30,7 +30,7 @@ func (w *Writer) Refresh(ctx context.Context, name string) (*Report, error) {
 		jobs = append(jobs, &job{NamedEntry: e})
 	}
 	err = each(ctx, jobs, func(ctx context.Context, j *job) (err error) {
-		j.fit, err = w.refit(ctx, j.NamedEntry)
+		j.fit, err = w.recomputeFit(ctx, j.NamedEntry)
 		return err
 	})
 	if err != nil {
@@ -48,10 +48,10 @@ func (w *Writer) Refresh(ctx context.Context, name string) (*Report, error) {
 	if len(d.change.Edits) > 0 || base.Index.NewestKubernetes != newestKubernetes() {
 		d.change.Event = &channel.Event{Op: "refresh", Detail: "up to Kubernetes " + newestKubernetes()}
 	}
-	return w.land(ctx, d)
+	return w.write(ctx, d)
 }
 
-func (w *Writer) refit(ctx context.Context, e routes.NamedEntry) (channel.Fit, error) {
+func (w *Writer) recomputeFit(ctx context.Context, e routes.NamedEntry) (channel.Fit, error) {
 	b, err := w.client.Bundle(ctx, e.Pick(e.Name))
 	if err != nil {
 		return channel.Fit{}, err

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
@@ -33,7 +32,7 @@ func (w *Writer) Repacked(ctx context.Context, items []Item, opts PushOptions) (
 func (w *Writer) repackAll(ctx context.Context, uploads []*upload) error {
 	families := map[string][]*upload{}
 	for _, u := range uploads {
-		stem, _ := splitBuild(u.Bundle.Config.Version)
+		stem, _ := bundle.SplitBuild(u.Bundle.Config.Version)
 		key := u.Bundle.Config.Name + "@" + stem
 		families[key] = append(families[key], u)
 	}
@@ -59,11 +58,11 @@ func (w *Writer) repack(ctx context.Context, family []*upload) error {
 	if err != nil {
 		return err
 	}
-	stem, _ := splitBuild(first.Version)
+	stem, _ := bundle.SplitBuild(first.Version)
 	var builds []*numbered
 	for _, tag := range tags {
 		if version, ok := bundle.VersionOfTag(tag); ok {
-			if s, _ := splitBuild(version); s == stem {
+			if s, _ := bundle.SplitBuild(version); s == stem {
 				builds = append(builds, &numbered{version: version, stored: true})
 			}
 		}
@@ -73,7 +72,7 @@ func (w *Writer) repack(ctx context.Context, family []*upload) error {
 	})
 	for i, u := range family {
 		slices.SortFunc(builds, func(a, b *numbered) int { return bundle.CompareVersions(b.version, a.version) })
-		if err := w.place(ctx, u, builds, family[i+1:]); err != nil {
+		if err := w.assignBuild(ctx, u, builds, family[i+1:]); err != nil {
 			return err
 		}
 		if !u.stored {
@@ -83,8 +82,8 @@ func (w *Writer) repack(ctx context.Context, family []*upload) error {
 	return nil
 }
 
-// place takes the builds newest first, and the uploads that are meant to be newer than u.
-func (w *Writer) place(ctx context.Context, u *upload, builds []*numbered, later []*upload) (err error) {
+// assignBuild takes the builds newest first, and the uploads that are meant to be newer than u.
+func (w *Writer) assignBuild(ctx context.Context, u *upload, builds []*numbered, later []*upload) (err error) {
 	own := u.Bundle.Config
 	for _, b := range builds {
 		if bundle.CompareVersions(b.version, own.Version) < 0 {
@@ -100,7 +99,7 @@ func (w *Writer) place(ctx context.Context, u *upload, builds []*numbered, later
 			u.Bundle, u.stored = b.bundle, true
 			return nil
 		case b.version == own.Version, overlap(own, b.bundle.Config) && !slices.ContainsFunc(later, b.holds):
-			stem, highest := splitBuild(builds[0].version)
+			stem, highest := bundle.SplitBuild(builds[0].version)
 			u.Bundle, err = u.Bundle.WithVersion(stem + strconv.FormatUint(highest+1, 10))
 			return err
 		}
@@ -131,17 +130,4 @@ func overlap(a, b bundle.Config) bool {
 	rangeA, errA := kube.ParseRange(a.Kubernetes)
 	rangeB, errB := kube.ParseRange(b.Kubernetes)
 	return errA != nil || errB != nil || !rangeA.Intersect(rangeB).IsEmpty()
-}
-
-// splitBuild returns all of a version that comes before its build number, and
-// the number: "1.2.3+" and 0 for 1.2.3, "1.2.3+eks." and 4 for 1.2.3+eks.4.
-func splitBuild(version string) (stem string, number uint64) {
-	if !strings.Contains(version, "+") {
-		return version + "+", 0
-	}
-	cut := strings.LastIndexAny(version, "+.") + 1
-	if number, err := strconv.ParseUint(version[cut:], 10, 63); err == nil {
-		return version[:cut], number
-	}
-	return version + ".", 0
 }

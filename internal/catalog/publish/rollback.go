@@ -40,18 +40,18 @@ func (w *Writer) Rollback(ctx context.Context, name string, to uint64) (*Report,
 	if _, events, err := base.Apply(d.change.Edits); err == nil && len(events) > 0 {
 		d.change.Event = &channel.Event{Op: "rollback", Detail: fmt.Sprintf("to sequence %d", to)}
 	}
-	return w.land(ctx, d)
+	return w.write(ctx, d)
 }
 
-// sightings holds the last state of every entry that some head has had.
-type sightings struct {
+// pastEntries holds the last state of every entry that some head has had.
+type pastEntries struct {
 	order   []Ref
 	entries map[Ref]*channel.Entry
 }
 
 // walkBack returns the channel at a sequence, and what it has held since.
-func (w *Writer) walkBack(ctx context.Context, ch *channel.Channel, to uint64) (*channel.Channel, sightings, error) {
-	seen := sightings{entries: map[Ref]*channel.Entry{}}
+func (w *Writer) walkBack(ctx context.Context, ch *channel.Channel, to uint64) (*channel.Channel, pastEntries, error) {
+	seen := pastEntries{entries: map[Ref]*channel.Entry{}}
 	later := ch.Head.Sequence
 	for head, err := range w.client.History(ctx, ch.Head) {
 		if err != nil {
@@ -85,7 +85,7 @@ func restore(ref Ref, was, latest *channel.Entry, reason string) []channel.Edit 
 	edits := []channel.Edit{addEdit(ref.Addon, latest)} // in case it was removed
 	if was != nil {
 		rollout := edit
-		rollout.Op, rollout.Percent = channel.OpRollout, percentOf(was)
+		rollout.Op, rollout.Percent = channel.OpRollout, was.Percent()
 		edits = append(edits, rangeEdit(ref.Addon, ref.Version, was.Fit), rollout)
 	}
 	switch edit.Op = channel.OpYank; {

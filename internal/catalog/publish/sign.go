@@ -39,7 +39,7 @@ func (w *Writer) Sign(ctx context.Context, name string, opts SignOptions) (*Repo
 	if opts.ValidFor != nil {
 		d.change.ValidSeconds = new(int64((*opts.ValidFor + time.Second - 1) / time.Second))
 	}
-	report, err := w.land(ctx, d)
+	report, err := w.write(ctx, d)
 	if err == nil && !base.Head.Envelope.Signed() {
 		report.Warnings = append(report.Warnings, fmt.Sprintf("channel %s had no signature: this one vouches for all that it holds", name))
 	}

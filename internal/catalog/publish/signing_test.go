@@ -48,7 +48,7 @@ func TestAWriterBuildsOnlyOnAHeadThatItCanVerify(t *testing.T) {
 	must(signer.writer().Sign(t.Context(), "stable", publish.SignOptions{}))(t)
 	signer.push("stable", "app@2.0.0")
 	untrusted(t, refuses(o.tryPush("stable", "app@3.0.0"))(t, "unsigned write is refused"))
-	untrusted(t, refuses(o.with(signedBy(other)).tryPush("stable", "app@3.0.0"))(t, "--trust"))
+	untrusted(t, refuses(o.with(signedBy(other)).tryPush("stable", "app@3.0.0"))(t, "own or trusted keys"))
 	if tags := must(o.store.Tags(t.Context(), "app"))(t); len(tags) != 2 {
 		t.Errorf("refused pushes left %v", tags)
 	}
@@ -210,7 +210,7 @@ func TestPlantedAndReplayedChanges(t *testing.T) {
 				t.Fatal(err)
 			}
 			before := must(s.Tags(t.Context(), layout.ChannelsRepo))(t)
-			untrusted(t, refuses(o.tryPush("stable", "other@1.0.0"))(t, "pending change", tag, "--drop-pending"))
+			untrusted(t, refuses(o.tryPush("stable", "other@1.0.0"))(t, "pending change", tag))
 			if after := must(s.Tags(t.Context(), layout.ChannelsRepo))(t); len(after) != len(before) {
 				t.Errorf("the refused push left tags: %v", after)
 			}

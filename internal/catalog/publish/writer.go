@@ -137,7 +137,7 @@ const (
 func (w *Writer) verify(name string, raw []byte, why purpose) (*channel.Head, error) {
 	head, err := channel.ParseHead(raw)
 	if err == nil {
-		err = w.judge(name, head, why)
+		err = w.checkHead(name, head, why)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("channel %s in %s: %w", name, w.store, err)
@@ -145,17 +145,17 @@ func (w *Writer) verify(name string, raw []byte, why purpose) (*channel.Head, er
 	return head, nil
 }
 
-func (w *Writer) judge(name string, head *channel.Head, why purpose) error {
+func (w *Writer) checkHead(name string, head *channel.Head, why purpose) error {
 	signed, keys := head.Signed || head.Envelope.Signed(), w.verifyingKeys()
 	switch {
 	case signed && len(w.opts.Keys) == 0 && why != toRead:
-		return fmt.Errorf("%w: the channel is signed, so an unsigned write is refused; pass --key or set BUNDLECTL_KEY", trust.ErrUntrusted)
+		return fmt.Errorf("%w: the channel is signed, so %w", trust.ErrUntrusted, ErrNoKey)
 	case !signed && why == toSign && len(w.opts.Trusted) == 0, len(keys) == 0:
 	case !signed && len(w.opts.Trusted) == 0:
 		return fmt.Errorf("%w: its head has no signature, so nothing vouches for what you would sign; if it was never signed, review it and run \"bundlectl channel sign %s\" first", trust.ErrUntrusted, name)
 	default:
 		if err := head.Envelope.Verify(keys); err != nil {
-			return fmt.Errorf("%w (a writer builds only on a head that one of its --key or --trust keys signed)", err)
+			return fmt.Errorf("%w (%w)", err, ErrOtherKey)
 		}
 	}
 	if head.Channel != name {

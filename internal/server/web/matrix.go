@@ -99,7 +99,7 @@ func newestOffered(c *channel.Channel, name string) *channel.Entry {
 	if len(entries) == 0 {
 		return nil
 	}
-	return &entries[max(0, slices.IndexFunc(entries, func(e channel.Entry) bool { return e.Yanked == nil && e.OfferedTo(name, "") }))]
+	return &entries[max(0, slices.IndexFunc(entries, func(e channel.Entry) bool { return e.Eligible(name, "") }))]
 }
 
 type matrixPage struct {

@@ -268,7 +268,7 @@ func TestARegistryThatTakesOnlyImages(t *testing.T) {
 		real.ServeHTTP(w, r)
 	})
 	b := storetest.Bundle(t, "app", "1.0.0", "")
-	wantError(t, storetest.Push(t.Context(), open(t, address), b), "MANIFEST_INVALID: unknown config type", "--standard-config-type")
+	wantError(t, storetest.Push(t.Context(), open(t, address), b), "MANIFEST_INVALID: unknown config type", "some registries do not know")
 
 	objects, err := b.Objects()
 	must(t, err)
