@@ -16,9 +16,11 @@ import (
 )
 
 func pages(t *testing.T) map[string]string {
-	paths, _ := filepath.Glob(testenv.Root("docs", "*.md"))
+	guides, _ := filepath.Glob(testenv.Root("docs", "*.md"))
+	reference, _ := filepath.Glob(testenv.Root("docs", "reference", "*.md"))
+	top, _ := filepath.Glob(testenv.Root("*.md"))
 	texts := map[string]string{}
-	for _, path := range append(paths, testenv.Root("README.md"), testenv.Root("CONTRIBUTING.md")) {
+	for _, path := range slices.Concat(guides, reference, top) {
 		texts[path] = testenv.ReadFile(t, path)
 	}
 	return texts
@@ -27,15 +29,18 @@ func pages(t *testing.T) map[string]string {
 // followPage runs a page's sh blocks as one script, in a folder that has the
 // examples, with the programs in bin on PATH.
 func followPage(t *testing.T, text, bin, examples string) {
-	for _, tool := range []string{"bash", "curl", "jq"} {
-		testenv.Tool(t, tool)
+	commands := strings.Join(fencedBlocks(text, "sh"), "")
+	for _, tool := range []string{"curl", "jq", "kubectl", "helm", "oras", "crane", "skopeo", "git"} {
+		if slices.Contains(strings.Fields(commands), tool) {
+			testenv.Tool(t, tool)
+		}
 	}
 	sh := testenv.NewShell(t, "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	if err := os.CopyFS(sh.Path("examples"), os.DirFS(examples)); err != nil {
 		t.Fatal(err)
 	}
 	addr := testenv.FreeAddr(t)
-	script := strings.ReplaceAll(strings.Join(fencedBlocks(text, "sh"), ""), "127.0.0.1:8080", addr)
+	script := strings.ReplaceAll(commands, "127.0.0.1:8080", addr)
 
 	cmd := sh.Command("bash", "-c", "set -exo pipefail\n"+script)
 	cmd.SysProcAttr, cmd.WaitDelay = &syscall.SysProcAttr{Setpgid: true}, 100*time.Millisecond
