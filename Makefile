@@ -9,11 +9,18 @@ DIST ?= dist
 BENCH ?= .
 LISTEN ?= 127.0.0.1:8080
 FUZZTIME ?= 30s
+# pkg/ and internal/base/ are modules of their own, to keep the library light.
+LIBRARY := pkg internal/base
+PACKAGES := ./... $(LIBRARY:%=bundlectl.dev/%/...)
 # The go.mod files under test/ keep other projects' clients out of our own.
-MODULES := $(dir $(wildcard test/*/go.mod))
+TEST_MODULES := $(dir $(wildcard test/*/go.mod))
+# Packages whose own code runs on several goroutines.
+CONCURRENT := bundlectl.dev/pkg/client bundlectl.dev/pkg/trust ./test/library \
+	bundlectl.dev/internal/base/parallel bundlectl.dev/internal/base/transport \
+	./internal/server ./internal/catalog/store/... ./internal/catalog/publish ./internal/catalog/mirror
 TEST = go test -count=1 -timeout=30m $(TESTFLAGS)
 
-.PHONY: build run test lint generate fuzz bench dist image clean
+.PHONY: build run test race lint tidy generate fuzz bench dist image clean
 
 build: ## Build the programs into bin/
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -36,25 +43,36 @@ run: ## Publish examples/ in a local catalog and serve it
 
 # test/e2e takes longest, so it starts first.
 test: build ## Run every test; those that lack their service or the corpus are skipped
-	@status=0; \
-	$(TEST) ./test/e2e ./... || status=1; \
-	for module in $(MODULES); do (cd $$module && $(TEST) ./...) || status=1; done; \
-	exit $$status
+	@status=0; missing=$$(mktemp); export BUNDLECTL_MISSING_LOG=$$missing; \
+	$(TEST) ./test/e2e $(PACKAGES) || status=1; \
+	for module in $(TEST_MODULES); do (cd $$module && $(TEST) ./...) || status=1; done; \
+	if [ -s $$missing ]; then \
+		echo "Skipped $$(grep -c . $$missing) tests for lack of: $$(sort -u $$missing | xargs)." \
+			'To get the programs, run: export PATH=$$(.ci/install):$$PATH. CONTRIBUTING.md says how to get the corpus.'; \
+	else echo "No test was skipped."; fi; \
+	rm -f $$missing; exit $$status
+
+race: ## Run the tests of the concurrent packages under the race detector; needs a C compiler
+	CGO_ENABLED=1 $(TEST) -race $(CONCURRENT)
 
 # The linter's shared cache would replay findings under another checkout's paths.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 lint: ## Run go vet and golangci-lint on all code
-	@for module in . $(MODULES); do \
-		(cd $$module && go vet ./... && golangci-lint run ./...) || exit 1; \
+	@for module in . $(LIBRARY) $(TEST_MODULES); do \
+		(cd $$module && go vet -tags drift ./... && golangci-lint run --build-tags drift ./...) || exit 1; \
 	done
 
+tidy: ## Tidy every module's go.mod
+	@for module in $(LIBRARY) . $(TEST_MODULES); do go mod tidy -C $$module || exit 1; done
+
 generate: ## Write the API table, the schemas and the command reference again
+	go generate -C pkg ./...
 	go generate ./...
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include='*_test.go' pkg internal | sed -E 's|/[^/]*:func (Fuzz[A-Za-z0-9]*).*| \1|' | \
 	while read -r dir target; do \
-		echo "$$dir $$target"; go test ./$$dir -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) || exit 1; \
+		echo "$$dir $$target"; go test -C $$dir -run='^$$' -fuzz="^$$target\$$" -fuzztime=$(FUZZTIME) || exit 1; \
 	done
 
 bench: build ## Measure against the peers; takes about ten minutes of an idle machine

@@ -10,7 +10,7 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-//go:generate go run ../../internal/tools/lifecyclegen lifecycle.txt
+//go:generate go run -C ../.. ./internal/tools/lifecyclegen pkg/kube/lifecycle.txt
 
 // The table's format is described at its top. It is text, and not Go, so that
 // a command that never infers a range pays nothing for it at start-up.

@@ -15,12 +15,17 @@ import (
 	"sigs.k8s.io/kubebuilder-declarative-pattern/pkg/patterns/addon/pkg/loaders"
 
 	"bundlectl.dev/internal/base/testenv"
-	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
 	"bundlectl.dev/test/consumers/signedloader"
 )
+
+// listed is a version as the index.json routes give it.
+type listed struct {
+	Name, Version string
+	YAMLDigest    digest.Digest
+}
 
 // manifestController is declarative.ManifestController, whose own package would
 // bring in all of kubectl.
@@ -43,7 +48,7 @@ func TestTheStockLoaderLoadsTheCorpus(t *testing.T) {
 	sh.Ctl("push", sh.Addon("repacked", "v1.2-RC1+2"), "catalog", "--channel", "stable")
 	sh.Ctl("mirror", "catalog", "site", "--views", "operator")
 	server, _ := sh.Serve("catalog")
-	var listing routes.Listing
+	var listing struct{ Entries []listed }
 	sh.Run("curl", "-fsS", server+"/channels/stable/index.json").OK().JSON(&listing)
 	if len(listing.Entries) != len(testenv.Addons(t))+1 {
 		t.Fatalf("the channel has %d entries", len(listing.Entries))
@@ -60,7 +65,7 @@ func TestTheStockLoaderLoadsTheCorpus(t *testing.T) {
 			}
 		}
 		for _, minor := range []string{"1.21", "1.25", "1.34"} {
-			var picks routes.PickList
+			var picks struct{ Addons []listed }
 			sh.Run("curl", "-fsS", server+"/channels/stable/"+minor+"/index.json").OK().JSON(&picks)
 			loader, _ := loaders.NewManifestLoader(host + "/operator/" + minor)
 			for _, pick := range picks.Addons {

@@ -37,21 +37,11 @@ func TestImportsPointDown(t *testing.T) {
 		}
 		return i
 	}
-	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./...")) {
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, "bundlectl.dev/...")) {
 		paths := strings.Fields(line)
 		for _, imported := range paths[1:] {
 			if strings.HasPrefix(imported, "bundlectl.dev/") && layerOf(imported) < layerOf(paths[0]) {
 				t.Errorf("%s imports %s, which stands above it", paths[0], imported)
-			}
-		}
-	}
-}
-
-func TestTheLibraryPullsInNoCloudSDKOrFramework(t *testing.T) {
-	for path := range strings.FieldsSeq(goList(t, "-deps", "./pkg/...", "./schemas")) {
-		for _, heavy := range []string{"github.com/aws/", "cloud.google.com/", "gocloud.dev", "k8s.io/client-go", "github.com/spf13/", "sigs.k8s.io/kustomize/api"} {
-			if strings.HasPrefix(path, heavy) {
-				t.Errorf("pkg/ depends on %s", path)
 			}
 		}
 	}

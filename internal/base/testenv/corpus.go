@@ -16,7 +16,7 @@ func Corpus(t testing.TB, elem ...string) string {
 	dir := cmp.Or(os.Getenv("BUNDLECTL_CORPUS"), Root("..", "shared", "corpus"))
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
-		t.Skipf("no corpus (set BUNDLECTL_CORPUS): %v", err)
+		skip(t, "corpus", "no corpus (set BUNDLECTL_CORPUS): "+err.Error())
 	}
 	return filepath.Join(append([]string{dir}, elem...)...)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -39,7 +40,8 @@ func buildProgram(name string) (string, error) {
 	}
 	defer func() { _ = lock.Unlock() }()
 	cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin+string(filepath.Separator), "./cmd/"+name)
-	cmd.Dir, cmd.Env = Root(), started
+	cmd.Dir = Root()
+	cmd.Env = append(slices.Clone(started), "CGO_ENABLED=0") // as shipped, also where the tests run under -race
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", name, err, out)
 	}

@@ -4,6 +4,7 @@
 package testenv
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,9 +40,24 @@ func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		t.Skipf("%s is not installed; .ci/run installs it", name)
+		skip(t, name, name+" is not installed; .ci/run installs it")
 	}
 	return path
+}
+
+// skip skips the test, and notes what it lacked in the file from which
+// `make test` writes its closing line.
+func skip(t testing.TB, missing, reason string) {
+	t.Helper()
+	if path := os.Getenv("BUNDLECTL_MISSING_LOG"); path != "" {
+		log, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer log.Close()
+		fmt.Fprintln(log, missing)
+	}
+	t.Skip(reason)
 }
 
 // Env returns an environment with a fresh HOME and dummy cloud credentials, in
