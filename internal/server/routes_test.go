@@ -217,7 +217,7 @@ func TestAServerIsACatalog(t *testing.T) {
 	o.push("alpha", app)
 	o.push("", loose)
 	first := newTestServer(t, o.dir)
-	for _, f := range must(o.store.Files.List(t.Context(), ""))(t) {
+	for _, f := range must(o.store.Files().List(t.Context(), ""))(t) {
 		first.do("/" + f.Path).is(must(os.ReadFile(o.file(f.Path)))(t))
 	}
 	host := httptest.NewServer(first)

@@ -59,7 +59,7 @@ func TestAPushBetweenAnyTwoReadsIsNoDamage(t *testing.T) {
 func TestAFirstWriteUnderWayIsNoLostHead(t *testing.T) {
 	s := store.NewTree(dir.New(t.TempDir()))
 	push(t, s, "app", 0)
-	ok(t, s.Files.Remove(t.Context(), layout.HeadPath("stable")))
+	ok(t, s.Files().Remove(t.Context(), layout.HeadPath("stable")))
 	if r, err := gc.Run(t.Context(), s, gc.Options{}); err != nil || len(r.Removed) != 0 {
 		t.Errorf("beside the writer, gc gave %+v and %v", r, err)
 	}

@@ -14,7 +14,6 @@ import (
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )
@@ -85,10 +84,11 @@ func Run(ctx context.Context, s store.Store, opts Options) (*Report, error) {
 		defer lease.Release()
 		ctx = lease.Context
 	}
-	if reg, ok := s.(*registry.Store); ok {
-		err = c.collectRegistry(ctx, reg)
-	} else {
-		err = c.collectTree(ctx, s.(*store.Tree))
+	switch s := s.(type) {
+	case store.FileStore:
+		err = c.collectTree(ctx, s)
+	case tagStore:
+		err = c.collectRegistry(ctx, s)
 	}
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)

@@ -80,7 +80,7 @@ func TestAnOriginKeepsItsVersionsHeadsAndLastHundredIndexes(t *testing.T) {
 	draft, orphan := storetest.Bundle(t, "draft", "1.0.0", ""), bundle.NewBlob("text/plain", []byte("orphan"))
 	ok(t, errors.Join(store.PutAll(t.Context(), s, "draft", draft.ConfigBlob, draft.Layer, orphan), s.SetTag(t.Context(), "draft", "1.0.0", draft.Manifest)))
 	for _, path := range []string{filepath.ToSlash(atomicfile.TempBeside("blobs/sha256/x")), ".tmp-notes", "blobs/.tmp-1234", "README.md", "blobs/README.md"} {
-		ok(t, s.Files.Write(t.Context(), path, 1, store.Bytes([]byte("x")), store.Headers{}))
+		ok(t, s.Files().Write(t.Context(), path, 1, store.Bytes([]byte("x")), store.Headers{}))
 	}
 	if r := collect(t, s, 0); len(r.Removed) != 0 || r.Spared != 2 {
 		t.Errorf("on the first day: %+v", r)
@@ -147,7 +147,7 @@ func TestALostHeadIsToldFromOneNeverWritten(t *testing.T) {
 	}))
 	collect(t, s, 2)
 	head, err := s.Head(t.Context(), "stable")
-	ok(t, errors.Join(err, s.Files.Remove(t.Context(), layout.HeadPath("stable"))))
+	ok(t, errors.Join(err, s.Files().Remove(t.Context(), layout.HeadPath("stable"))))
 	checked, err := verify.Run(t.Context(), s, verify.Options{})
 	ok(t, err)
 	_, err = gc.Run(t.Context(), s, gc.Options{Now: time.Now().Add(2 * gc.Grace)})

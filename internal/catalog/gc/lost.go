@@ -18,7 +18,7 @@ import (
 //
 // A writer stores that blob just before the head itself, so a first head that
 // was stored after atWorkSince is taken for a write that is under way.
-func CheckNeverWritten(ctx context.Context, tree *store.Tree, files []store.FileInfo, name string, atWorkSince time.Time) error {
+func CheckNeverWritten(ctx context.Context, tree store.FileStore, files []store.FileInfo, name string, atWorkSince time.Time) error {
 	var latest *channel.Head
 	var path string
 	for _, f := range files {

@@ -3,24 +3,33 @@ package gc
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/channel"
 )
 
+// tagStore is a store whose garbage is tags of its repository of channels.
+type tagStore interface {
+	store.Store
+	ExpiredClaims(ctx context.Context, tags []string, before time.Time) ([]string, error)
+	DeleteDocuments(ctx context.Context, tags []string) error
+}
+
 // collectRegistry deletes the tags that have done their work. An origin's heads
 // all stay, since each keeps only the blobs that it brought. A mirrored head
 // keeps all that it needs, so there the earlier ones go.
-func (c *collector) collectRegistry(ctx context.Context, reg *registry.Store) error {
+func (c *collector) collectRegistry(ctx context.Context, reg tagStore) error {
 	tags, err := reg.Tags(ctx, layout.ChannelsRepo)
 	if err != nil {
 		return err
 	}
-	spent, err := reg.SpentClaims(ctx, tags, c.before)
+	expired, err := reg.ExpiredClaims(ctx, tags, c.before)
 	if err != nil {
 		return err
 	}
@@ -33,21 +42,21 @@ func (c *collector) collectRegistry(ctx context.Context, reg *registry.Store) er
 		if err != nil {
 			return err
 		}
-		spent = append(spent, folded...)
+		expired = append(expired, folded...)
 		if _, earlier := registry.HeadTags(tags, name); c.catalog.Role == channel.Mirror && c.isMirrored(ctx, reg, head) {
-			spent = append(spent, earlier...)
+			expired = append(expired, earlier...)
 		}
 	}
-	c.report.Removed = append(c.report.Removed, slices.Sorted(slices.Values(spent))...)
+	c.report.Removed = append(c.report.Removed, slices.Sorted(slices.Values(expired))...)
 	if c.opts.DryRun {
 		return nil
 	}
-	return reg.DeleteNotes(ctx, spent)
+	return reg.DeleteDocuments(ctx, expired)
 }
 
 // foldedChanges returns the tags of the changes that a head of more than a day
 // ago includes. The writer of a younger one may still be looking for its tag.
-func (c *collector) foldedChanges(ctx context.Context, reg *registry.Store, current *channel.Head) (spent []string, err error) {
+func (c *collector) foldedChanges(ctx context.Context, reg tagStore, current *channel.Head) (expired []string, err error) {
 	pending, err := reg.Pending(ctx, current.Channel)
 	if err != nil || len(pending) == 0 {
 		return nil, err
@@ -59,22 +68,22 @@ func (c *collector) foldedChanges(ctx context.Context, reg *registry.Store, curr
 	for head, err := range c.client.History(ctx, current) {
 		if err != nil || len(left) == 0 || head.Sequence <= lowest {
 			c.report.Spared += len(left)
-			return spent, err
+			return expired, err
 		}
 		for _, f := range head.Folded {
 			if tag := registry.ChangeTag(current.Channel, f.Base, f.ID); left[tag] && head.Time.Before(c.before) {
-				spent = append(spent, tag)
+				expired = append(expired, tag)
 				delete(left, tag)
 			}
 		}
 	}
 	c.report.Spared += len(left)
-	return spent, nil
+	return expired, nil
 }
 
 // isMirrored reports whether a finished run wrote this head. A mirror that was
 // forced over an origin may hold heads that a publisher wrote.
-func (c *collector) isMirrored(ctx context.Context, reg *registry.Store, head *channel.Head) bool {
+func (c *collector) isMirrored(ctx context.Context, reg tagStore, head *channel.Head) bool {
 	rec, _, err := receipt.ReadSummary(ctx, reg)
 	if err != nil || !rec.Finished {
 		return false

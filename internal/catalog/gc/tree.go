@@ -23,7 +23,7 @@ import (
 // marks is the set of digests that something refers to.
 type marks struct {
 	*collector
-	tree *store.Tree
+	tree store.FileStore
 	mu   sync.Mutex
 	set  map[digest.Digest]bool
 }
@@ -37,8 +37,8 @@ func (m *marks) add(d digest.Digest) bool {
 	return fresh
 }
 
-func (c *collector) collectTree(ctx context.Context, tree *store.Tree) error {
-	files, err := tree.Files.List(ctx, "")
+func (c *collector) collectTree(ctx context.Context, tree store.FileStore) error {
+	files, err := tree.Files().List(ctx, "")
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func (c *collector) collectTree(ctx context.Context, tree *store.Tree) error {
 		return (!isBlob || m.set[d]) && !atomicfile.IsTemp(f.Path)
 	})
 	err = parallel.Each(ctx, garbage, atOnce, func(ctx context.Context, f store.FileInfo) error {
-		removed, err := c.remove(ctx, tree.Files, f)
+		removed, err := c.remove(ctx, tree.Files(), f)
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		if removed {

@@ -28,8 +28,8 @@ var folders = []string{"blobs/", "channels/", "packages/", layout.ImagesPrefix, 
 // Exactly one of tree and registry is set.
 type destination struct {
 	store.Store
-	tree     *store.Tree
-	registry *registry.Store
+	tree     store.FileStore
+	registry store.Registry
 	// files holds the size of each file that a tree had before the run.
 	files map[string]int64
 
@@ -43,8 +43,8 @@ type destination struct {
 
 func newDestination(s store.Store) *destination {
 	d := &destination{Store: s, files: map[string]int64{}, held: map[digest.Digest]map[string]bool{}, turns: map[digest.Digest]*sync.Mutex{}}
-	d.tree, _ = s.(*store.Tree)
-	d.registry, _ = s.(*registry.Store)
+	d.tree, _ = s.(store.FileStore)
+	d.registry, _ = s.(store.Registry)
 	return d
 }
 
@@ -62,7 +62,7 @@ func (d *destination) takeStock(ctx context.Context, old *receipt.Receipt) error
 		folders = []string{""}
 	}
 	err := parallel.Each(ctx, folders, len(folders), func(ctx context.Context, folder string) error {
-		files, err := d.tree.Files.List(ctx, folder)
+		files, err := d.tree.Files().List(ctx, folder)
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		for _, f := range files {
@@ -78,7 +78,7 @@ func (d *destination) takeStock(ctx context.Context, old *receipt.Receipt) error
 			d.note("", blob, true)
 		}
 	}
-	page, err := d.tree.Files.Stat(ctx, indexPath)
+	page, err := d.tree.Files().Stat(ctx, indexPath)
 	if err == nil {
 		d.files[indexPath] = page.Size
 	}
@@ -146,13 +146,9 @@ func (d *destination) takeTurn(blob digest.Digest) (done func()) {
 
 // ask finds out from a registry whether it has a blob.
 func (d *destination) ask(ctx context.Context, repo string, blob ocispec.Descriptor) error {
-	stat := d.registry.Remote.StatBlob
-	if registry.IsManifest(blob.MediaType) {
-		stat = d.registry.Remote.StatManifest
-	}
-	_, err := stat(ctx, d.registry.Repository(repo), blob.Digest)
-	d.note(repo, blob.Digest, err == nil)
-	return unless(err, store.ErrNotFound)
+	there, err := d.registry.Exists(ctx, repo, blob)
+	d.note(repo, blob.Digest, there)
+	return err
 }
 
 // inspect reads a blob through, and notes whether it is whole.
@@ -172,20 +168,9 @@ func (d *destination) inspect(ctx context.Context, repo string, blob ocispec.Des
 // put stores a blob. A registry that has it in another repository is asked to link it.
 func (d *destination) put(ctx context.Context, repo string, blob ocispec.Descriptor, open store.Opener) error {
 	if from := d.holder(blob, ""); from != "" && !registry.IsManifest(blob.MediaType) {
-		err := d.registry.Remote.PutBlob(ctx, d.registry.Repository(repo), blob, open, d.registry.Repository(from))
-		if err == nil || ctx.Err() != nil { // some refuse a link outright
-			return err
-		}
+		return d.registry.Mount(ctx, repo, from, blob, open)
 	}
 	return d.Put(ctx, repo, blob, open)
-}
-
-// forgetCatalog clears a damaged description, which could not be edited.
-func (d *destination) forgetCatalog(ctx context.Context) error {
-	if d.tree == nil {
-		return d.registry.DeleteNote(ctx, "catalog")
-	}
-	return d.tree.Files.Remove(ctx, layout.CatalogPath)
 }
 
 // checkUnused refuses a place that holds files of another's where a mirror's would

@@ -156,7 +156,7 @@ func (tr trial) kill(address string, proxy *testenv.Proxy, n int64, lands bool) 
 	defer cancel()
 	f, s := &fuse{lands: lands, kill: cancel}, tr.open(address, catalog.Mirror)
 	if f.left.Store(n); proxy == nil {
-		s = store.NewTree(fusedFiles{s.(*store.Tree).Files, f})
+		s = store.NewTree(fusedFiles{s.(store.FileStore).Files(), f})
 	} else {
 		var open sync.RWMutex
 		proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -193,7 +193,7 @@ func (tr trial) read(what, address string, wasEmpty bool) {
 			}
 		}
 	}
-	tree, isTree := s.(*store.Tree)
+	tree, isTree := s.(store.FileStore)
 	if !isTree || tr.command == "push" || !mirror.HasViews(s) {
 		return
 	}
@@ -208,7 +208,7 @@ func (tr trial) read(what, address string, wasEmpty bool) {
 		}
 		for _, link := range strings.Split(string(data), `manifest: "`)[1:] {
 			link, _, _ = strings.Cut(link, `"`)
-			if _, err := tree.Files.Stat(ctx, "kops/stable/1.31/"+link); err != nil {
+			if _, err := tree.Files().Stat(ctx, "kops/stable/1.31/"+link); err != nil {
 				tr.Fatalf("%s: %s links to a view that is not there: %v", what, path, err)
 			}
 		}
@@ -219,8 +219,8 @@ func (tr trial) read(what, address string, wasEmpty bool) {
 func (tr trial) finish(what, address string) {
 	tr.Helper()
 	s := tr.open(address, catalog.Mirror)
-	if tree, ok := s.(*store.Tree); ok && tr.kind != "site.tar" { // as if the lease had run out
-		tr.ok(tree.Files.Remove(tr.Context(), ".lease"))
+	if tree, ok := s.(store.FileStore); ok && tr.kind != "site.tar" { // as if the lease had run out
+		tr.ok(tree.Files().Remove(tr.Context(), ".lease"))
 	}
 	tr.opts.LeaseTime = 150 * time.Millisecond
 	if err := tr.do(tr.Context(), tr.next, s); err != nil {

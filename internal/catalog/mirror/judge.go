@@ -131,7 +131,7 @@ func (r *run) readHead(ctx context.Context, name string, again bool) (*channel.H
 		source.first = r.source.head
 	}
 	head, err := newClient(source, r.opts).Head(ctx, name)
-	if _, isTree := r.from.(*store.Tree); err != nil || !isTree || r.opts.Client.Verifier != nil {
+	if _, isTree := r.from.(store.FileStore); err != nil || !isTree || r.opts.Client.Verifier != nil {
 		return head, err
 	}
 	// Neither a digest nor a signature has vouched for these bytes, and a changed

@@ -17,7 +17,6 @@ import (
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/tarfile"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )
@@ -77,12 +76,9 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 
 // HasViews reports whether a mirror in this store can be served as plain files.
 func HasViews(s store.Store) bool {
-	tree, ok := s.(*store.Tree)
-	if ok {
-		_, archive := tree.Files.(*tarfile.Archive)
-		return !archive
-	}
-	return false
+	files := store.FilesOf(s)
+	_, isArchive := files.(store.Archive)
+	return files != nil && !isArchive
 }
 
 func (r *run) do(ctx context.Context) error {
@@ -174,7 +170,7 @@ func (r *run) begin(ctx context.Context) error {
 		return writeReceipt(ctx)
 	}
 	if r.before.damagedCatalog {
-		if err := r.to.forgetCatalog(ctx); err != nil {
+		if err := r.to.DeleteRecord(ctx, store.CatalogRecord); err != nil {
 			return err
 		}
 	}

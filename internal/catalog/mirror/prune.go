@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,7 +13,6 @@ import (
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -199,23 +197,13 @@ func (r *run) remove(ctx context.Context, views []string, out *removals) error {
 }
 
 func (r *run) removeFiles(ctx context.Context, paths []string) error {
-	return parallel.Each(ctx, paths, atOnce, func(ctx context.Context, path string) error { return r.to.tree.Files.Remove(ctx, path) })
+	return parallel.Each(ctx, paths, atOnce, func(ctx context.Context, path string) error { return r.to.tree.Files().Remove(ctx, path) })
 }
 
 func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 	reg := r.to.registry
-	notes, err := reg.Tags(ctx, layout.ChannelsRepo)
-	if err != nil {
+	if err := reg.DeleteChannels(ctx, out.channels); err != nil {
 		return err
-	}
-	for _, name := range out.channels {
-		// The earlier heads go first, or one of them would become the current one.
-		current, earlier := registry.HeadTags(notes, name)
-		for _, tags := range [][]string{earlier, current} {
-			if err := reg.DeleteNotes(ctx, tags); err != nil {
-				return err
-			}
-		}
 	}
 	kept := map[string]map[digest.Digest]bool{}
 	for d, repo := range r.next.Blobs() {
@@ -224,25 +212,22 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 		}
 		kept[repo][d] = true
 	}
-	err = parallel.Each(ctx, out.tags, atOnce, func(ctx context.Context, t tagged) error {
+	err := parallel.Each(ctx, out.tags, atOnce, func(ctx context.Context, t tagged) error {
 		// A tag goes only with its manifest, which a tag that stays may share.
 		d, err := reg.Tag(ctx, t.repo, t.tag)
 		if err == nil && !kept[t.repo][d.Digest] {
-			err = reg.Remote.DeleteManifest(ctx, reg.Repository(t.repo), d.Digest)
+			return reg.DeleteTag(ctx, t.repo, t.tag, d.Digest)
 		}
-		if err = unless(err, store.ErrNotFound); err != nil {
-			return fmt.Errorf("delete %s:%s, which the registry and the account must allow: %w", reg.Repository(t.repo), t.tag, err)
-		}
-		return nil
+		return unless(err, store.ErrNotFound)
 	})
 	if err != nil {
 		return err
 	}
-	var marks []string
+	var emptied []string
 	for _, t := range out.tags {
 		if kept[t.repo] == nil && r.prunes() {
-			marks = append(marks, registry.AddonTags(notes, t.repo)...)
+			emptied = append(emptied, t.repo)
 		}
 	}
-	return reg.DeleteNotes(ctx, sorted(marks))
+	return reg.DeleteAddons(ctx, sorted(emptied))
 }

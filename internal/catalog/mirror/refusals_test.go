@@ -13,7 +13,7 @@ import (
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/mirror"
-	"bundlectl.dev/internal/catalog/store/registry"
+	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/testenv/images"
 )
 
@@ -92,7 +92,7 @@ func TestARegistryThatLostItsDescriptionKeepsItsRole(t *testing.T) {
 	for role, opts := range map[string]mirror.Options{"mirror": {}, "origin": {Writable: true}} {
 		site := "oci://" + host + "/" + role
 		w.mirror("origin", site, opts)
-		w.ok(w.open(site, catalog.Mirror).(*registry.Store).DeleteNote(t.Context(), "catalog"))
+		w.ok(w.open(site, catalog.Mirror).DeleteRecord(t.Context(), store.CatalogRecord))
 		w.equal("role", w.verify(site).Role, role)
 	}
 	w.push("origin", stable, "app@2.0.0")

@@ -15,7 +15,6 @@ import (
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -42,10 +41,10 @@ func (v *survey) names() []string { return slices.Sorted(maps.Keys(v.ids)) }
 // is absent, and reports one that is damaged after it has done the rest.
 func (v *survey) look(ctx context.Context, s store.Store, names []string) error {
 	v.ids = map[string]string{}
-	if reg, ok := s.(*registry.Store); ok {
-		found, err := reg.Survey(ctx)
+	if lister, ok := s.(store.HeadLister); ok {
+		found, err := lister.ListHeads(ctx)
 		if err == nil {
-			v.catalog, v.ids, v.head = found.Catalog, found.HeadIDs, found.Head
+			v.catalog, v.ids, v.head = found.Catalog, found.IDs, found.Read
 		}
 		return unless(err, store.ErrNotFound)
 	}

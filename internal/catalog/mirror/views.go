@@ -163,12 +163,12 @@ func (r *run) writeViews(ctx context.Context, v *viewPlan) error {
 	if v.keys == nil {
 		return nil
 	}
-	return r.to.tree.Files.Write(ctx, keysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
+	return r.to.tree.Files().Write(ctx, keysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
 }
 
 // writeAlike writes paths that have one content. Its bytes are sent at most once.
 func (r *run) writeAlike(ctx context.Context, v *viewPlan, paths []string) error {
-	first, files := v.site[paths[0]], r.to.tree.Files
+	first, files := v.site[paths[0]], r.to.tree.Files()
 	content := sync.OnceValues(func() ([]byte, error) { return first.Render(ctx) })
 	write := func(ctx context.Context, path string) error {
 		v.mu.Lock()

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
@@ -161,7 +160,7 @@ func (w *Writer) upload(ctx context.Context, u *upload) error {
 	}
 	winner, err := w.store.Claim(ctx, pick.Name, bundle.Tag(pick.Version), b.Manifest)
 	switch {
-	case errors.Is(err, registry.ErrRefused) && b.ConfigBlob.MediaType == bundle.ConfigMediaType:
+	case errors.Is(err, store.ErrRefused) && b.ConfigBlob.MediaType == bundle.ConfigMediaType:
 		return fmt.Errorf("%s: %w (%w)", pick, err, ErrConfigType)
 	case err != nil:
 		return fmt.Errorf("%s: %w", pick, err)

@@ -206,7 +206,7 @@ func TestPlantedAndReplayedChanges(t *testing.T) {
 			o.push("stable", "app@1.0.0")
 			o.push("alpha", "app@2.0.0")
 			tag, data := plant(o)
-			if err := s.WriteNote(t.Context(), tag, data); err != nil {
+			if err := s.WriteRecord(t.Context(), store.Record{Tag: tag}, data); err != nil {
 				t.Fatal(err)
 			}
 			before := must(s.Tags(t.Context(), layout.ChannelsRepo))(t)

@@ -17,16 +17,9 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 )
 
-const (
-	// LeasePath is the lease's file in a tree.
-	LeasePath = ".lease"
-	leaseTag  = "mirror.lease"
-
-	defaultLeaseTime = time.Minute
-)
+const defaultLeaseTime = time.Minute
 
 // ErrLeaseLost means that another run has taken the mirror over.
 var ErrLeaseLost = errors.New("another run took over the mirror")
@@ -65,11 +58,6 @@ type Lease struct {
 	renewer  sync.WaitGroup
 }
 
-// locker is a tree that holds its writes back, where nobody would see a lease.
-type locker interface {
-	Lock(ctx context.Context, waiting func()) error
-}
-
 // TakeLease waits until no other run is writing a mirror. The caller must Release it.
 func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, error) {
 	waiting := sync.OnceFunc(func() {
@@ -79,8 +67,8 @@ func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, e
 	})
 	l := &Lease{store: s, time: cmp.Or(opts.Time, defaultLeaseTime)}
 	var err error
-	if tree, ok := s.(*store.Tree); ok && isLocker(tree.Files) {
-		err = tree.Files.(locker).Lock(ctx, waiting)
+	if locker, ok := store.FilesOf(s).(store.Locker); ok { // nobody would see a lease there
+		err = locker.Lock(ctx, waiting)
 	} else {
 		l.holder = rand.Text()
 		err = l.await(ctx, waiting)
@@ -91,11 +79,6 @@ func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, e
 	l.Context, l.cancel = context.WithCancelCause(ctx)
 	l.renewer.Go(l.keep)
 	return l, nil
-}
-
-func isLocker(files store.Files) bool {
-	_, ok := files.(locker)
-	return ok
 }
 
 func (l *Lease) await(ctx context.Context, waiting func()) error {
@@ -147,27 +130,15 @@ func (c claim) abandoned() bool {
 
 // replace stores next if may allows that of the present claim.
 func (l *Lease) replace(ctx context.Context, next claim, may func(claim) bool) (done bool, err error) {
-	edit := func(old []byte) ([]byte, error) {
+	err = l.store.UpdateRecord(ctx, store.LeaseRecord, func(old []byte) ([]byte, error) {
 		var present claim
 		_ = json.Unmarshal(old, &present) // a damaged lease is a free one
 		if done = may(present); !done {
 			return nil, nil
 		}
 		return document.Marshal(next)
-	}
-	reg, ok := l.store.(*registry.Store)
-	if !ok {
-		err = l.store.(*store.Tree).Files.Update(ctx, LeasePath, store.PointerHeaders, edit)
-		return done, err
-	}
-	data, err := reg.ReadNote(ctx, leaseTag, 4096)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return false, err
-	}
-	if data, err = edit(data); err != nil || data == nil {
-		return false, err
-	}
-	return true, reg.WriteNote(ctx, leaseTag, data)
+	})
+	return done, err
 }
 
 func (l *Lease) write(ctx context.Context, next claim) error {

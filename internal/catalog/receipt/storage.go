@@ -11,7 +11,6 @@ import (
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
@@ -19,11 +18,9 @@ import (
 // MaxBytes is the most that is read of a receipt.
 const MaxBytes = 256 << 20
 
-// In a registry the receipt is a note that holds the summary and names a blob
+// In a registry the receipt is a record that holds the summary and names a blob
 // with the holdings. So a run with nothing to do learns that in one round trip.
-const noteTag = registry.ReceiptTag
-
-type note struct {
+type splitReceipt struct {
 	Receipt
 	Rest *channel.Ref `json:"rest,omitempty"`
 }
@@ -42,19 +39,18 @@ func Read(ctx context.Context, s store.Store) (*Receipt, error) {
 func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(context.Context) error, err error) {
 	name := layout.ReceiptPath + " in " + s.String()
 	holdings = func(context.Context) error { return nil }
-	reg, ok := s.(*registry.Store)
-	if !ok {
+	if store.FilesOf(s) != nil {
 		data, err := ReadRaw(ctx, s)
 		if err == nil {
 			r, err = Parse(name, data)
 		}
 		return r, holdings, err
 	}
-	data, err := reg.ReadNote(ctx, noteTag, MaxBytes)
+	data, err := s.ReadRecord(ctx, store.ReceiptRecord, MaxBytes)
 	if err != nil {
 		return nil, nil, err
 	}
-	var n note
+	var n splitReceipt
 	if r, err = Parse(name, data); err != nil || document.Unmarshal(data, Kind, &n) != nil || n.Rest == nil {
 		return r, holdings, err
 	}
@@ -75,17 +71,14 @@ func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(
 
 // ReadRaw returns a catalog's receipt as a file, or fails with [store.ErrNotFound].
 func ReadRaw(ctx context.Context, s store.Store) ([]byte, error) {
-	switch s := s.(type) {
-	case *store.Tree:
-		return s.ReadFile(ctx, layout.ReceiptPath, MaxBytes)
-	case *registry.Store:
-		r, err := Read(ctx, s)
-		if err != nil {
-			return nil, err
-		}
-		return document.Marshal(r)
+	if store.FilesOf(s) != nil {
+		return s.ReadRecord(ctx, store.ReceiptRecord, MaxBytes)
 	}
-	return nil, fmt.Errorf("%s in %s: %w", layout.ReceiptPath, s, store.ErrNotFound)
+	r, err := Read(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	return document.Marshal(r)
 }
 
 // ReadFile reads a receipt that was carried out of a site. A fault in it is bad
@@ -122,18 +115,18 @@ func Write(ctx context.Context, s store.Store, r Receipt) error {
 			r.Counts.Bundles++
 		}
 	}
-	if reg, ok := s.(*registry.Store); ok {
-		return writeNote(ctx, reg, r, bundle.NewBlob(channel.DocumentMediaType, held))
+	if store.FilesOf(s) == nil {
+		return writeSplit(ctx, s, r, bundle.NewBlob(channel.DocumentMediaType, held))
 	}
 	data, err := document.Marshal(r)
 	if err != nil {
 		return err
 	}
-	return s.(*store.Tree).Files.Write(ctx, layout.ReceiptPath, int64(len(data)), store.Bytes(data), store.PointerHeaders)
+	return s.WriteRecord(ctx, store.ReceiptRecord, data)
 }
 
-func writeNote(ctx context.Context, reg *registry.Store, r Receipt, held bundle.Blob) error {
-	n := note{Receipt: Receipt{APIVersion: r.APIVersion, Kind: Kind, Summary: r.Summary}}
+func writeSplit(ctx context.Context, s store.Store, r Receipt, held bundle.Blob) error {
+	n := splitReceipt{Receipt: Receipt{APIVersion: r.APIVersion, Kind: Kind, Summary: r.Summary}}
 	if r.Counts.Blobs > 0 {
 		n.Rest = &channel.Ref{Digest: held.Digest, Size: held.Size}
 	}
@@ -142,10 +135,10 @@ func writeNote(ctx context.Context, reg *registry.Store, r Receipt, held bundle.
 		return err
 	}
 	if n.Rest == nil {
-		return reg.WriteNote(ctx, noteTag, data)
+		return s.WriteRecord(ctx, store.ReceiptRecord, data)
 	}
-	if err := store.PutAll(ctx, reg, layout.ChannelsRepo, held); err != nil {
+	if err := store.PutAll(ctx, s, layout.ChannelsRepo, held); err != nil {
 		return err
 	}
-	return reg.WriteNote(ctx, noteTag, data, held.Descriptor)
+	return s.WriteRecord(ctx, store.ReceiptRecord, data, held.Descriptor)
 }

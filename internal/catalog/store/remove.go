@@ -6,11 +6,6 @@ import (
 	"time"
 )
 
-// OlderRemover is a [Files] that can check a file's age and remove it as one step.
-type OlderRemover interface {
-	RemoveIfOlder(ctx context.Context, path string, than time.Time) (removed bool, err error)
-}
-
 // RemoveIfOlder removes a file unless it was written since a time. Where the
 // store has no one step for that, a write between the two requests is lost.
 func RemoveIfOlder(ctx context.Context, files Files, path string, than time.Time) (removed bool, err error) {

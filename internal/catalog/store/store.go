@@ -29,10 +29,26 @@ var (
 	ErrNotFound = layout.ErrNotFound
 	// ErrReadOnly marks a write to a store that can only be read.
 	ErrReadOnly = errors.New("read-only")
+	// ErrRefused marks a request that a registry understood and would not do.
+	ErrRefused = errors.New("the registry refused")
 )
 
 // Store is a catalog. Repositories are named as package layout says.
 type Store interface {
+	Reader
+	ContentWriter
+	ChannelWriter
+	Records
+
+	// UpdateCatalog edits the catalog's description, or a blank one with no role.
+	// Edit may be called more than once. A registry derives Channels itself.
+	UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) error) error
+	// Close finishes the writes of a store that holds them back, and frees it.
+	Close(ctx context.Context) error
+}
+
+// Reader reads and lists a catalog.
+type Reader interface {
 	client.Source
 
 	// Stat describes a blob or a manifest. MediaType may be empty.
@@ -41,10 +57,10 @@ type Store interface {
 	Addons(ctx context.Context) ([]string, error)
 	// Tags lists a repository's tags, sorted. An unknown repository has none.
 	Tags(ctx context.Context, repo string) ([]string, error)
+}
 
-	// UpdateCatalog edits the catalog's description, or a blank one with no role.
-	// Edit may be called more than once. A registry derives Channels itself.
-	UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) error) error
+// ContentWriter stores and tags content.
+type ContentWriter interface {
 	// Put stores content, and fails with bundle.ErrIntegrity if it is not what d
 	// says. A manifest goes after all that it names. Content that is there
 	// already is made new again, so that garbage collection spares it.
@@ -54,7 +70,10 @@ type Store interface {
 	Claim(ctx context.Context, addon, tag string, manifest bundle.Blob) (ocispec.Descriptor, error)
 	// SetTag stores a manifest and points a tag at it, whatever it named before.
 	SetTag(ctx context.Context, repo, tag string, manifest bundle.Blob) error
+}
 
+// ChannelWriter moves channels' heads.
+type ChannelWriter interface {
 	// Pending lists the changes that writers have proposed for a channel, folded
 	// or not. Only a store with no compare-and-swap has any.
 	Pending(ctx context.Context, channel string) ([]Change, error)
@@ -63,9 +82,6 @@ type Store interface {
 	Advance(ctx context.Context, channel string, own Change, fold Fold) error
 	// SetHead makes a copied head the current one.
 	SetHead(ctx context.Context, channel string, next *Next) error
-
-	// Close finishes the writes of a store that holds them back, and frees it.
-	Close(ctx context.Context) error
 }
 
 // Opener gives content from its start. It is called again for a retry.
@@ -114,7 +130,7 @@ func (n *Next) Blobs() []bundle.Blob {
 }
 
 // PutAll stores blobs side by side.
-func PutAll(ctx context.Context, s Store, repo string, blobs ...bundle.Blob) error {
+func PutAll(ctx context.Context, s ContentWriter, repo string, blobs ...bundle.Blob) error {
 	return parallel.Each(ctx, blobs, 16, func(ctx context.Context, b bundle.Blob) error {
 		return s.Put(ctx, repo, b.Descriptor, Bytes(b.Data))
 	})

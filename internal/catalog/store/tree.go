@@ -20,28 +20,31 @@ import (
 // Tree is a catalog kept as files.
 type Tree struct {
 	layout.Reader
-	Files Files
+	files Files
 }
 
 // NewTree returns the catalog in files.
 func NewTree(files Files) *Tree { return &Tree{layout.Reader{Opener: files}, files} }
+
+// Files implements [FileStore].
+func (t *Tree) Files() Files { return t.files }
 
 // Stat implements [Store].
 func (t *Tree) Stat(ctx context.Context, repo string, d digest.Digest) (ocispec.Descriptor, error) {
 	if err := layout.CheckDigest(d); err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	if web, ok := t.Files.(webFiles); ok {
+	if web, ok := t.files.(webFiles); ok {
 		size, err := web.Size(ctx, layout.BlobPath(d), repo)
 		return ocispec.Descriptor{Digest: d, Size: size}, err
 	}
-	info, err := t.Files.Stat(ctx, layout.BlobPath(d))
+	info, err := t.files.Stat(ctx, layout.BlobPath(d))
 	return ocispec.Descriptor{Digest: d, Size: info.Size}, err
 }
 
 // Addons implements [Store].
 func (t *Tree) Addons(ctx context.Context) ([]string, error) {
-	files, err := t.Files.List(ctx, "packages/")
+	files, err := t.files.List(ctx, "packages/")
 	var names []string
 	for _, f := range files {
 		if parts := strings.Split(f.Path, "/"); len(parts) == 4 && f.Path == layout.TagPath(parts[1], parts[2]) {
@@ -58,7 +61,7 @@ func (t *Tree) Tags(ctx context.Context, repo string) ([]string, error) {
 		return nil, err
 	}
 	prefix, suffix := layout.TagPathAround(repo)
-	files, err := t.Files.List(ctx, prefix)
+	files, err := t.files.List(ctx, prefix)
 	var tags []string
 	for _, f := range files {
 		if tag, ok := strings.CutSuffix(strings.TrimPrefix(f.Path, prefix), suffix); ok && layout.CheckTag(repo, tag) == nil {
@@ -71,7 +74,7 @@ func (t *Tree) Tags(ctx context.Context, repo string) ([]string, error) {
 
 // UpdateCatalog implements [Store].
 func (t *Tree) UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) error) error {
-	return t.Files.Update(ctx, layout.CatalogPath, PointerHeaders, func(old []byte) ([]byte, error) {
+	return t.files.Update(ctx, layout.CatalogPath, PointerHeaders, func(old []byte) ([]byte, error) {
 		return EditCatalog(old, edit)
 	})
 }
@@ -114,7 +117,7 @@ func (t *Tree) Put(ctx context.Context, _ string, d ocispec.Descriptor, open Ope
 	if err := layout.CheckDigest(d.Digest); err != nil {
 		return err
 	}
-	return t.Files.Write(ctx, layout.BlobPath(d.Digest), d.Size, Verifying(open, d), BlobHeaders)
+	return t.files.Write(ctx, layout.BlobPath(d.Digest), d.Size, Verifying(open, d), BlobHeaders)
 }
 
 // Verifying returns an Opener whose content fails unless it is what d says.
@@ -134,7 +137,7 @@ func (t *Tree) Claim(ctx context.Context, addon, tag string, manifest bundle.Blo
 	if err != nil {
 		return winner, err
 	}
-	err = t.Files.Update(ctx, layout.TagPath(addon, tag), PointerHeaders, func(old []byte) (next []byte, err error) {
+	err = t.files.Update(ctx, layout.TagPath(addon, tag), PointerHeaders, func(old []byte) (next []byte, err error) {
 		if old == nil {
 			winner = manifest.Descriptor
 			return pointer, nil
@@ -151,7 +154,7 @@ func (t *Tree) SetTag(ctx context.Context, repo, tag string, manifest bundle.Blo
 	if err != nil {
 		return err
 	}
-	return t.Files.Write(ctx, layout.TagPath(repo, tag), int64(len(pointer)), Bytes(pointer), PointerHeaders)
+	return t.files.Write(ctx, layout.TagPath(repo, tag), int64(len(pointer)), Bytes(pointer), PointerHeaders)
 }
 
 func (t *Tree) putManifest(ctx context.Context, repo, tag string, manifest bundle.Blob) (pointer []byte, err error) {
@@ -172,7 +175,7 @@ func (t *Tree) Advance(ctx context.Context, name string, own Change, fold Fold) 
 	if err := t.list(ctx, name); err != nil {
 		return err
 	}
-	return t.Files.Update(ctx, layout.HeadPath(name), PointerHeaders, func(head []byte) ([]byte, error) {
+	return t.files.Update(ctx, layout.HeadPath(name), PointerHeaders, func(head []byte) ([]byte, error) {
 		next, err := fold(ctx, head, []Change{own})
 		if err != nil || next == nil {
 			return nil, err
@@ -189,7 +192,7 @@ func (t *Tree) SetHead(ctx context.Context, name string, next *Next) error {
 	if err := PutAll(ctx, t, layout.ChannelsRepo, next.Blobs()...); err != nil {
 		return err
 	}
-	return t.Files.Write(ctx, layout.HeadPath(name), int64(len(next.Head)), Bytes(next.Head), PointerHeaders)
+	return t.files.Write(ctx, layout.HeadPath(name), int64(len(next.Head)), Bytes(next.Head), PointerHeaders)
 }
 
 // list names a channel in catalog.json, since a static host lists no files.
@@ -204,4 +207,4 @@ func (t *Tree) list(ctx context.Context, name string) error {
 }
 
 // Close implements [Store].
-func (t *Tree) Close(ctx context.Context) error { return t.Files.Close(ctx) }
+func (t *Tree) Close(ctx context.Context) error { return t.files.Close(ctx) }

@@ -47,7 +47,7 @@ func (c *checker) checkNeverWritten(ctx context.Context, name string) error {
 	for path, size := range c.files {
 		files = append(files, store.FileInfo{Path: path, Size: size})
 	}
-	tree, _ := c.store.(*store.Tree) // nothing else has files
+	tree, _ := c.store.(store.FileStore) // nothing else has files
 	return gc.CheckNeverWritten(ctx, tree, files, name, time.Now())
 }
 

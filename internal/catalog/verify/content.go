@@ -39,7 +39,7 @@ func (s source) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (io
 }
 
 func (c *checker) readKey(repo string, d digest.Digest) [2]string {
-	if _, onePool := c.store.(*store.Tree); onePool {
+	if _, onePool := c.store.(store.FileStore); onePool {
 		repo = ""
 	}
 	return [2]string{string(d), repo}
@@ -173,7 +173,7 @@ func (c *checker) listTags(ctx context.Context) (map[[2]string]tagged, error) {
 			tags[[2]string{repo, tag}] = newTagged(repo, tag)
 		}
 	}
-	if _, isTree := c.store.(*store.Tree); isTree {
+	if _, isTree := c.store.(store.FileStore); isTree {
 		return tags, nil
 	}
 	addons, err := c.store.Addons(ctx)

@@ -218,11 +218,11 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 }
 
 func (c *checker) list(ctx context.Context) error {
-	tree, ok := c.store.(*store.Tree)
+	tree, ok := c.store.(store.FileStore)
 	if !ok {
 		return nil
 	}
-	files, err := tree.Files.List(ctx, "")
+	files, err := tree.Files().List(ctx, "")
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil
 	}
@@ -234,7 +234,7 @@ func (c *checker) list(ctx context.Context) error {
 }
 
 func (c *checker) overHTTP() bool {
-	_, isTree := c.store.(*store.Tree)
+	_, isTree := c.store.(store.FileStore)
 	return isTree && c.files == nil
 }
 

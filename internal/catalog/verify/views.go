@@ -17,7 +17,7 @@ import (
 
 // checkViews makes each static view afresh from the verified bundles, and compares.
 func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) error {
-	tree, ok := c.store.(*store.Tree)
+	tree, ok := c.store.(store.FileStore)
 	if !ok || c.receipt == nil || !c.receipt.Finished {
 		return nil
 	}

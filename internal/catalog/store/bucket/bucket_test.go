@@ -78,9 +78,9 @@ func testFiles(t *testing.T, s *store.Tree, public string) {
 	ok(t, err)
 
 	moving := store.Headers{ContentType: "application/yaml", CacheControl: store.CacheBriefly}
-	ok(t, s.Files.Write(ctx, "a/1+2.json", 4, store.Bytes([]byte("text")), store.BlobHeaders))
-	ok(t, s.Files.Write(ctx, "b/empty.yaml", 0, store.Bytes(nil), moving))
-	ok(t, s.Files.Copy(ctx, "a/1+2.json", "b/copy.yaml", moving))
+	ok(t, s.Files().Write(ctx, "a/1+2.json", 4, store.Bytes([]byte("text")), store.BlobHeaders))
+	ok(t, s.Files().Write(ctx, "b/empty.yaml", 0, store.Bytes(nil), moving))
+	ok(t, s.Files().Copy(ctx, "a/1+2.json", "b/copy.yaml", moving))
 	for path, want := range map[string]string{"b/copy.yaml": "text", "b/empty.yaml": ""} {
 		resp, err := http.Get(public + "/" + path)
 		ok(t, err)
@@ -92,9 +92,9 @@ func testFiles(t *testing.T, s *store.Tree, public string) {
 		}
 	}
 	for range 2 {
-		ok(t, s.Files.Remove(ctx, "b/empty.yaml"))
+		ok(t, s.Files().Remove(ctx, "b/empty.yaml"))
 	}
-	files, err := s.Files.List(ctx, "b/")
+	files, err := s.Files().List(ctx, "b/")
 	if err != nil || len(files) != 1 || files[0].Path != "b/copy.yaml" || files[0].Size != 4 || time.Since(files[0].Modified) > time.Hour {
 		t.Errorf("listed %v (%v), want the copy alone", files, err)
 	}
@@ -155,13 +155,13 @@ func TestS3(t *testing.T) {
 				body, _ := io.ReadAll(r.Body)
 				if c.status != http.StatusOK {
 					s3Error(w, c.status, "NotImplemented")
-				} else if err := plain.Files.Write(r.Context(), r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:], int64(len(body)), store.Bytes(body), store.PointerHeaders); err != nil {
+				} else if err := plain.Files().Write(r.Context(), r.URL.Path[strings.LastIndex(r.URL.Path, "/")+1:], int64(len(body)), store.Bytes(body), store.PointerHeaders); err != nil {
 					t.Error(err)
 				}
 			})
 			origin := open(t, address, true)
 			fails(t, storetest.Push(t.Context(), origin, storetest.Bundle(t, "app", "1.0.0", "")), "cannot be an origin", c.flaw)
-			if files, err := origin.Files.List(t.Context(), ""); err != nil || len(files) > 0 {
+			if files, err := origin.Files().List(t.Context(), ""); err != nil || len(files) > 0 {
 				t.Errorf("the refused push left %v (%v)", files, err)
 			}
 			mirror := open(t, address, false)

@@ -51,9 +51,9 @@ func (s *Store) Claim(ctx context.Context, addon, tag string, manifest bundle.Bl
 		if free && time.Since(c.since) < claimLease/2 {
 			ctx, cancel := context.WithDeadline(ctx, c.since.Add(claimLease))
 			defer cancel()
-			if err := s.Remote.PutManifest(ctx, s.Repository(addon), tag, manifest); err != nil {
+			if err := s.remote.PutManifest(ctx, s.Repository(addon), tag, manifest); err != nil {
 				// Whoever comes next, perhaps with another config type, need not wait.
-				if errors.Is(err, ErrRefused) {
+				if errors.Is(err, store.ErrRefused) {
 					_ = c.withdraw(ctx)
 				}
 				return ocispec.Descriptor{}, err

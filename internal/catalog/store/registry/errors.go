@@ -13,9 +13,6 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 )
 
-// ErrRefused marks a request that the registry understood and would not do.
-var ErrRefused = errors.New("the registry refused")
-
 // errNotStored marks a manifest that is worth sending again.
 var errNotStored = errors.New("the manifest was not stored")
 
@@ -49,7 +46,7 @@ func (r *Remote) explain(repo string, err error) error {
 	case strings.Contains(reason, "BLOB_UNKNOWN"):
 		return fmt.Errorf("%s: %w: %s", where, errNotStored, reason)
 	case status/100 == 4 && status != http.StatusTooManyRequests:
-		return fmt.Errorf("%s: %w: %s", where, ErrRefused, reason)
+		return fmt.Errorf("%s: %w: %s", where, store.ErrRefused, reason)
 	}
 	return fmt.Errorf("%s: %s", where, reason)
 }

@@ -29,8 +29,8 @@ var (
 
 const (
 	maxChangeBytes = 256 << 20
-	// maxKeptPerNote holds a note well under the size that registries take.
-	maxKeptPerNote = 5000
+	// maxReferences holds a note well under the size that registries take.
+	maxReferences = 5000
 )
 
 type taggedHead struct {
@@ -131,7 +131,7 @@ func (s *Store) Advance(ctx context.Context, name string, own store.Change, fold
 		return err
 	}
 	ownTag := fmt.Sprintf("change.%s.%d.%s", name, own.Base, own.ID)
-	if err := s.WriteNote(ctx, ownTag, data); err != nil {
+	if err := s.writeDocument(ctx, ownTag, data); err != nil {
 		return err
 	}
 	tags, err := s.snapshot(ctx, ownTag, func(tag string) bool {
@@ -199,13 +199,13 @@ func (s *Store) putHead(ctx context.Context, name string, next *store.Next) erro
 		keep = append(keep, b.Descriptor)
 	}
 	tag := headTag(name, next.Sequence, next.Head)
-	for part := 1; len(keep) > maxKeptPerNote; part++ {
-		if err := s.WriteNote(ctx, fmt.Sprintf("%s.%d", tag, part), nil, keep[:maxKeptPerNote]...); err != nil {
+	for part := 1; len(keep) > maxReferences; part++ {
+		if err := s.writeDocument(ctx, fmt.Sprintf("%s.%d", tag, part), nil, keep[:maxReferences]...); err != nil {
 			return err
 		}
-		keep = keep[maxKeptPerNote:]
+		keep = keep[maxReferences:]
 	}
-	if err := s.WriteNote(ctx, tag, next.Head, keep...); err != nil {
+	if err := s.writeDocument(ctx, tag, next.Head, keep...); err != nil {
 		return err
 	}
 	s.remember(name, tag, next.Head)
@@ -228,7 +228,7 @@ func (s *Store) SetHead(ctx context.Context, name string, next *store.Next) erro
 	own := headTag(name, next.Sequence, next.Head)
 	for _, tag := range headTags(tags, name) {
 		if tag > own {
-			if err := s.DeleteNote(ctx, tag); err != nil {
+			if err := s.deleteDocument(ctx, tag); err != nil {
 				return fmt.Errorf("to take channel %s back, %s must be deleted: %w", name, s.where(tag), err)
 			}
 		}

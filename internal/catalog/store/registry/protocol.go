@@ -163,7 +163,7 @@ func (r *Remote) upload(ctx context.Context, repo string, d ocispec.Descriptor, 
 		method: http.MethodPut, repo: repo, target: location.String(),
 		header: http.Header{"Content-Type": {"application/octet-stream"}}, body: store.Verifying(open, d), size: d.Size,
 	})
-	if errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrRefused) {
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrRefused) {
 		return fmt.Errorf("%w: %v", errSession, err)
 	}
 	return err

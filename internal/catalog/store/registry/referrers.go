@@ -32,7 +32,7 @@ func (r *Remote) Referrers(ctx context.Context, repo string, d digest.Digest) (b
 	budget := int64(MaxManifestBytes)
 	for target := "referrers/" + string(d); target != ""; {
 		resp, err := r.do(ctx, request{method: http.MethodGet, repo: repo, target: target, header: http.Header{"Accept": {all.MediaType}}}) //nolint:bodyclose // ReadAll closes it
-		if errors.Is(err, ErrRefused) {                                                                                                     // older registries answer an unknown route with 400 or 405
+		if errors.Is(err, store.ErrRefused) {                                                                                               // older registries answer an unknown route with 400 or 405
 			break
 		} else if err != nil {
 			return bundle.Blob{}, err

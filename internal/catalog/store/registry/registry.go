@@ -31,15 +31,9 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-const (
-	catalogTag = "catalog"
-	// ReceiptTag is the note that holds a mirror's receipt.
-	ReceiptTag = "mirror"
-)
-
-// Store implements [store.Store].
+// Store implements [store.Registry].
 type Store struct {
-	Remote *Remote
+	remote *Remote
 	host   string
 	path   string
 
@@ -65,7 +59,7 @@ func Open(address string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{Remote: remote, host: host, path: path, heads: map[string]taggedHead{}, marked: map[string]bool{}}, nil
+	return &Store{remote: remote, host: host, path: path, heads: map[string]taggedHead{}, marked: map[string]bool{}}, nil
 }
 
 func (s *Store) String() string { return strings.TrimSuffix("oci://"+s.host+"/"+s.path, "/") }
@@ -78,7 +72,7 @@ func (s *Store) Repository(repo string) string {
 
 // Catalog implements [store.Store].
 func (s *Store) Catalog(ctx context.Context) (*channel.Catalog, error) {
-	v, err := s.Survey(ctx)
+	v, err := s.ListHeads(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -88,23 +82,17 @@ func (s *Store) Catalog(ctx context.Context) (*channel.Catalog, error) {
 // UpdateCatalog implements [store.Store]. The last writer wins, which loses
 // nothing: writers of a new catalog all say the same.
 func (s *Store) UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) error) error {
-	old, err := s.ReadNote(ctx, catalogTag, channel.MaxHeadBytes)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	data, err := store.EditCatalog(old, func(c *channel.Catalog) error {
-		defer func() { c.Channels = nil }()
-		return edit(c)
+	return s.UpdateRecord(ctx, store.CatalogRecord, func(old []byte) ([]byte, error) {
+		return store.EditCatalog(old, func(c *channel.Catalog) error {
+			defer func() { c.Channels = nil }()
+			return edit(c)
+		})
 	})
-	if err != nil || data == nil {
-		return err
-	}
-	return s.WriteNote(ctx, catalogTag, data)
 }
 
 // list returns the tags of ChannelsRepo.
 func (s *Store) list(ctx context.Context) ([]string, error) {
-	tags, err := s.Remote.Tags(ctx, s.Repository(layout.ChannelsRepo))
+	tags, err := s.remote.Tags(ctx, s.Repository(layout.ChannelsRepo))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, name := range addonsOf(tags) {
@@ -138,7 +126,7 @@ func (s *Store) Tags(ctx context.Context, repo string) ([]string, error) {
 	if err := layout.CheckRepo(repo); err != nil {
 		return nil, err
 	}
-	tags, err := s.Remote.Tags(ctx, s.Repository(repo))
+	tags, err := s.remote.Tags(ctx, s.Repository(repo))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
@@ -150,7 +138,7 @@ func (s *Store) Tag(ctx context.Context, repo, tag string) (ocispec.Descriptor, 
 	if err := layout.CheckTag(repo, tag); err != nil {
 		return ocispec.Descriptor{}, err
 	}
-	m, err := s.Remote.Manifest(ctx, s.Repository(repo), tag)
+	m, err := s.remote.Manifest(ctx, s.Repository(repo), tag)
 	return m.Descriptor, err
 }
 
@@ -160,9 +148,9 @@ func (s *Store) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (io
 		return nil, err
 	}
 	if !IsManifest(d.MediaType) {
-		return s.Remote.Blob(ctx, s.Repository(repo), d.Digest)
+		return s.remote.Blob(ctx, s.Repository(repo), d.Digest)
 	}
-	m, err := s.Remote.Manifest(ctx, s.Repository(repo), string(d.Digest))
+	m, err := s.remote.Manifest(ctx, s.Repository(repo), string(d.Digest))
 	if err != nil {
 		return nil, err
 	}
@@ -175,11 +163,33 @@ func (s *Store) Stat(ctx context.Context, repo string, d digest.Digest) (ocispec
 		return ocispec.Descriptor{}, err
 	}
 	// Blobs first: some registries answer 500 when asked for one as a manifest.
-	found, err := s.Remote.StatBlob(ctx, s.Repository(repo), d)
+	found, err := s.remote.StatBlob(ctx, s.Repository(repo), d)
 	if errors.Is(err, store.ErrNotFound) {
-		return s.Remote.StatManifest(ctx, s.Repository(repo), d)
+		return s.remote.StatManifest(ctx, s.Repository(repo), d)
 	}
 	return found, err
+}
+
+// Exists implements [store.Registry].
+func (s *Store) Exists(ctx context.Context, repo string, d ocispec.Descriptor) (bool, error) {
+	stat := s.remote.StatBlob
+	if IsManifest(d.MediaType) {
+		stat = s.remote.StatManifest
+	}
+	_, err := stat(ctx, s.Repository(repo), d.Digest)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Mount implements [store.Mounter].
+func (s *Store) Mount(ctx context.Context, repo, from string, d ocispec.Descriptor, open store.Opener) error {
+	err := s.remote.PutBlob(ctx, s.Repository(repo), d, open, s.Repository(from))
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return s.Put(ctx, repo, d, open) // some registries refuse a mount outright
 }
 
 // Put implements [store.Store].
@@ -188,7 +198,7 @@ func (s *Store) Put(ctx context.Context, repo string, d ocispec.Descriptor, open
 		return err
 	}
 	if !IsManifest(d.MediaType) {
-		return s.Remote.PutBlob(ctx, s.Repository(repo), d, open, "")
+		return s.remote.PutBlob(ctx, s.Repository(repo), d, open, "")
 	}
 	r, err := store.Verifying(open, d)()
 	if err != nil {
@@ -198,7 +208,7 @@ func (s *Store) Put(ctx context.Context, repo string, d ocispec.Descriptor, open
 	if err != nil {
 		return err
 	}
-	return s.Remote.PutManifest(ctx, s.Repository(repo), string(d.Digest), bundle.Blob{Descriptor: d, Data: data})
+	return s.remote.PutManifest(ctx, s.Repository(repo), string(d.Digest), bundle.Blob{Descriptor: d, Data: data})
 }
 
 // SetTag implements [store.Store].
@@ -211,7 +221,7 @@ func (s *Store) SetTag(ctx context.Context, repo, tag string, manifest bundle.Bl
 			return err
 		}
 	}
-	return s.Remote.PutManifest(ctx, s.Repository(repo), tag, manifest)
+	return s.remote.PutManifest(ctx, s.Repository(repo), tag, manifest)
 }
 
 // markOnce gives an add-on a tag, unless it has one. Its versions are often
@@ -231,7 +241,7 @@ func (s *Store) markOnce(ctx context.Context, addon string) error {
 
 // mark writes one of an add-on's tags. It holds the time, for garbage collection.
 func (s *Store) mark(ctx context.Context, addon, tag string) error {
-	if err := s.WriteNote(ctx, tag, []byte(time.Now().UTC().Format(time.RFC3339))); err != nil {
+	if err := s.writeDocument(ctx, tag, []byte(time.Now().UTC().Format(time.RFC3339))); err != nil {
 		return err
 	}
 	s.mu.Lock()

@@ -28,7 +28,10 @@ const (
 )
 
 // Archive implements [store.Files].
-type Archive = staged.Files[place]
+type Archive struct{ *staged.Files[place] }
+
+// ArchivePath implements [store.Archive].
+func (a *Archive) ArchivePath() string { return a.String() }
 
 type file = staged.File[place]
 
@@ -55,7 +58,7 @@ type backend struct {
 }
 
 // New returns the files in the archive at path, which need not exist yet.
-func New(path string) *Archive { return staged.New[place](&backend{path: path}) }
+func New(path string) *Archive { return &Archive{staged.New[place](&backend{path: path})} }
 
 func (b *backend) String() string { return b.path }
 

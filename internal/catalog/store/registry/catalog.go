@@ -13,32 +13,24 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-// Survey is the state of a catalog as one listing of tags shows it.
-type Survey struct {
-	Catalog *channel.Catalog
-	// HeadIDs holds, by channel, the first 16 hex digits of its head's digest.
-	HeadIDs map[string]string
-
-	store *Store
-	tags  []string
-}
-
-// Survey learns of every channel's head in one round trip.
-func (s *Store) Survey(ctx context.Context) (*Survey, error) {
-	v := &Survey{store: s, HeadIDs: map[string]string{}}
+// ListHeads implements [store.HeadLister].
+func (s *Store) ListHeads(ctx context.Context) (*store.Heads, error) {
+	var tags []string
+	v := &store.Heads{IDs: map[string]string{}}
+	v.Read = func(ctx context.Context, name string) ([]byte, error) { return s.highest(ctx, tags, name) }
 	var listErr error
 	var listing sync.WaitGroup
-	listing.Go(func() { v.tags, listErr = s.list(ctx) })
-	data, err := s.ReadNote(ctx, catalogTag, channel.MaxHeadBytes)
+	listing.Go(func() { tags, listErr = s.list(ctx) })
+	data, err := s.readDocument(ctx, store.CatalogRecord.Tag, channel.MaxHeadBytes)
 	listing.Wait()
 	if listErr != nil {
 		return nil, listErr
 	}
-	channels := channelsOf(v.tags)
+	channels := channelsOf(tags)
 	if errors.Is(err, store.ErrNotFound) && len(channels) > 0 {
 		// The first writer is still at work, or a retention rule took the tag.
 		data, err = store.EditCatalog(nil, func(c *channel.Catalog) (err error) {
-			c.Role, err = s.roleByReceipt(ctx, v.tags)
+			c.Role, err = s.roleByReceipt(ctx, tags)
 			return err
 		})
 	}
@@ -52,9 +44,9 @@ func (s *Store) Survey(ctx context.Context) (*Survey, error) {
 	if v.Catalog.Raw, err = document.Marshal(v.Catalog); err != nil {
 		return nil, err
 	}
-	for _, tag := range v.tags { // sorted, so the highest stays
+	for _, tag := range tags { // sorted, so the highest stays
 		if m := headPattern.FindStringSubmatch(tag); m != nil {
-			v.HeadIDs[m[2]] = m[3]
+			v.IDs[m[2]] = m[3]
 		}
 	}
 	return v, nil
@@ -63,18 +55,13 @@ func (s *Store) Survey(ctx context.Context) (*Survey, error) {
 // roleByReceipt tells what a catalog with no description is. Only a copy has a
 // receipt, and only a writable copy is an origin.
 func (s *Store) roleByReceipt(ctx context.Context, tags []string) (channel.Role, error) {
-	if !slices.Contains(tags, ReceiptTag) {
+	if !slices.Contains(tags, store.ReceiptRecord.Tag) {
 		return channel.Origin, nil
 	}
-	data, err := s.readListed(ctx, ReceiptTag, maxChangeBytes)
+	data, err := s.readListed(ctx, store.ReceiptRecord.Tag, maxChangeBytes)
 	var receipt struct{ Options struct{ Writable bool } }
 	if json.Unmarshal(data, &receipt) == nil && receipt.Options.Writable {
 		return channel.Origin, nil
 	}
 	return channel.Mirror, err
-}
-
-// Head returns the head that the survey saw, or nil for a channel with none.
-func (v *Survey) Head(ctx context.Context, name string) ([]byte, error) {
-	return v.store.highest(ctx, v.tags, name)
 }

@@ -33,9 +33,9 @@ const (
 var placeholder = bundle.NewBlob(ocispec.MediaTypeImageConfig,
 	[]byte(`{"architecture":"unknown","os":"unknown","rootfs":{"type":"layers","diff_ids":[]}}`))
 
-// WriteNote stores a document under a tag in ChannelsRepo. The kept blobs must
+// writeDocument stores a document under a tag in ChannelsRepo. The kept blobs must
 // be there already.
-func (s *Store) WriteNote(ctx context.Context, tag string, data []byte, keep ...ocispec.Descriptor) error {
+func (s *Store) writeDocument(ctx context.Context, tag string, data []byte, keep ...ocispec.Descriptor) error {
 	if err := s.putPlaceholder(ctx); err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (s *Store) WriteNote(ctx context.Context, tag string, data []byte, keep ...
 	if err != nil {
 		return err
 	}
-	return s.Remote.PutManifest(ctx, s.Repository(layout.ChannelsRepo), tag, bundle.NewBlob(m.MediaType, manifest))
+	return s.remote.PutManifest(ctx, s.Repository(layout.ChannelsRepo), tag, bundle.NewBlob(m.MediaType, manifest))
 }
 
 // once runs a step until it has succeeded.
@@ -83,7 +83,7 @@ func (s *Store) putPlaceholder(ctx context.Context) error {
 // same changes make the same entry lists.
 func (s *Store) putMissing(ctx context.Context, blobs ...bundle.Blob) error {
 	return parallel.Each(ctx, blobs, 16, func(ctx context.Context, b bundle.Blob) error {
-		_, err := s.Remote.StatBlob(ctx, s.Repository(layout.ChannelsRepo), b.Digest)
+		_, err := s.remote.StatBlob(ctx, s.Repository(layout.ChannelsRepo), b.Digest)
 		if errors.Is(err, store.ErrNotFound) {
 			return s.Put(ctx, layout.ChannelsRepo, b.Descriptor, store.Bytes(b.Data))
 		}
@@ -91,9 +91,9 @@ func (s *Store) putMissing(ctx context.Context, blobs ...bundle.Blob) error {
 	})
 }
 
-// ReadNote returns the document, of at most limit bytes, under a tag in ChannelsRepo.
-func (s *Store) ReadNote(ctx context.Context, tag string, limit int64) ([]byte, error) {
-	blob, err := s.Remote.Manifest(ctx, s.Repository(layout.ChannelsRepo), tag)
+// readDocument returns the document, of at most limit bytes, under a tag in ChannelsRepo.
+func (s *Store) readDocument(ctx context.Context, tag string, limit int64) ([]byte, error) {
+	blob, err := s.remote.Manifest(ctx, s.Repository(layout.ChannelsRepo), tag)
 	if err != nil {
 		return nil, err
 	}
@@ -111,12 +111,12 @@ func (s *Store) ReadNote(ctx context.Context, tag string, limit int64) ([]byte, 
 	return data, err
 }
 
-// readListed is ReadNote for a tag that a listing has shown. Registries list a
+// readListed is readDocument for a tag that a listing has shown. Registries list a
 // tag a moment before it can be read. If it stays unreadable, the error is not
 // ErrNotFound, which would pass for a new channel.
 func (s *Store) readListed(ctx context.Context, tag string, limit int64) (data []byte, err error) {
 	err = settle(ctx, store.ErrNotFound, func() error {
-		data, err = s.ReadNote(ctx, tag, limit)
+		data, err = s.readDocument(ctx, tag, limit)
 		return err
 	})
 	if errors.Is(err, store.ErrNotFound) {
@@ -125,16 +125,32 @@ func (s *Store) readListed(ctx context.Context, tag string, limit int64) (data [
 	return data, err
 }
 
-// DeleteNote removes a tag from ChannelsRepo, if it is there.
-func (s *Store) DeleteNote(ctx context.Context, tag string) error {
-	d, err := s.Tag(ctx, layout.ChannelsRepo, tag)
-	if err == nil {
-		err = s.Remote.DeleteManifest(ctx, s.Repository(layout.ChannelsRepo), d.Digest)
+// ReadRecord implements [store.Records].
+func (s *Store) ReadRecord(ctx context.Context, r store.Record, limit int64) ([]byte, error) {
+	return s.readDocument(ctx, r.Tag, limit)
+}
+
+// WriteRecord implements [store.Records].
+func (s *Store) WriteRecord(ctx context.Context, r store.Record, data []byte, keep ...ocispec.Descriptor) error {
+	return s.writeDocument(ctx, r.Tag, data, keep...)
+}
+
+// UpdateRecord implements [store.Records].
+func (s *Store) UpdateRecord(ctx context.Context, r store.Record, edit func([]byte) ([]byte, error)) error {
+	old, err := s.readDocument(ctx, r.Tag, channel.MaxHeadBytes)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
 	}
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
+	data, err := edit(old)
+	if err != nil || data == nil {
+		return err
 	}
-	return err
+	return s.writeDocument(ctx, r.Tag, data)
+}
+
+// DeleteRecord implements [store.Records].
+func (s *Store) DeleteRecord(ctx context.Context, r store.Record) error {
+	return s.deleteDocument(ctx, r.Tag)
 }
 
 func (s *Store) where(tag string) string {
