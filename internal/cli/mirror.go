@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -57,12 +58,18 @@ is needed. Container images are fetched only with --images.`,
 	flags.StringSliceVar(&f.Addons, "addon", nil, "copy this `add-on` and what it requires; repeatable (default: all)")
 	flags.StringVar(&f.Kubernetes, "kubernetes", "", "copy only what clusters in this `range` can run")
 	flags.IntVar(&f.Keep, "keep", 0, "copy only each minor's `N` newest fitting versions")
-	flags.BoolVar(&f.images, "images", false, "fetch the images that the bundles use (default: only those that FROM holds)")
-	flags.StringSliceVar(&f.Platforms, "platform", nil, "copy only this `OS/ARCH` of images that are not pinned by digest; repeatable")
-	flags.StringArrayVar(&f.ImageSources, "image-source", nil, "pull images whose names start with OLD from NEW instead, given as `OLD=NEW`; repeatable")
-	flags.BoolVar(&f.RefreshImages, "refresh-images", false, "fetch images that TO holds again if their tags or signatures have changed")
-	flags.StringSliceVar(&f.views, "views", []string{"channels", "operator", "kops"}, "`routes` to write as files, or none")
-	flags.StringVar(&f.View.ImageRegistry, "image-registry", "", "in the files of --views, move every image to this `HOST/PATH`")
+	flags.BoolVar(&f.images, "images", false,
+		"fetch the images that the bundles use (default: only those that FROM holds)")
+	flags.StringSliceVar(&f.Platforms, "platform", nil,
+		"copy only this `OS/ARCH` of images that are not pinned by digest; repeatable")
+	flags.StringArrayVar(&f.ImageSources, "image-source", nil,
+		"pull images whose names start with OLD from NEW instead, given as `OLD=NEW`; repeatable")
+	flags.BoolVar(&f.RefreshImages, "refresh-images", false,
+		"fetch images that TO holds again if their tags or signatures have changed")
+	flags.StringSliceVar(&f.views, "views", []string{"channels", "operator", "kops"},
+		"`routes` to write as files, or none")
+	flags.StringVar(&f.View.ImageRegistry, "image-registry", "",
+		"in the files of --views, rewrite image references to this `HOST/PATH`")
 	flags.StringVar(&f.since, "since", "", "leave out what this `file` from --receipt lists")
 	flags.StringVar(&f.receipt, "receipt", "", "save the list of what TO holds in this `file`, for a later --since")
 	flags.BoolVar(&f.Prune, "prune", false, "remove from TO all that is not selected")
@@ -79,7 +86,7 @@ func (f *mirrorFlags) complete(a *app, cmd *cobra.Command, from, to string) (err
 	switch {
 	case from == to:
 		return usagef("FROM and TO are the same catalog")
-	case cmd.Flags().Changed("keep") && f.Keep == 0:
+	case cmd.Flags().Changed("keep") && f.Keep < 1:
 		return usagef("--keep must be at least 1")
 	case f.images:
 		f.Images = mirror.AllImages
@@ -98,7 +105,7 @@ func (f *mirrorFlags) complete(a *app, cmd *cobra.Command, from, to string) (err
 			return err
 		}
 	}
-	if err := f.Check(); err != nil {
+	if err := errors.Join(f.Check(), f.checkCombinations()); err != nil {
 		return usageError{err}
 	}
 	if f.Client, err = f.clientOptions(a, from); err != nil {
@@ -111,6 +118,48 @@ func (f *mirrorFlags) complete(a *app, cmd *cobra.Command, from, to string) (err
 	f.Policy, f.IndexPage, f.Progress = network.Policy, indexPage, &mirror.Progress{}
 	f.Waiting = func() { a.notef("waiting for another run to finish") }
 	f.Registry, err = network.Registry()
+	return err
+}
+
+func (f *mirrorFlags) checkCombinations() error {
+	selects := len(f.Channels)+len(f.Addons)+f.Keep > 0 || f.Kubernetes != "" || f.Since != nil
+	switch {
+	case f.Writable && selects:
+		return errors.New("--writable copies the whole catalog, " +
+			"so it cannot go with --channel, --addon, --kubernetes, --keep or --since")
+	case f.Since != nil && f.Since.IsDelta():
+		return errors.New("--since needs the receipt of the site, and this is the receipt of a delta")
+	case f.Images != mirror.AllImages && (len(f.ImageSources) > 0 || f.RefreshImages):
+		return errors.New("--image-source and --refresh-images need --images")
+	case f.Images == mirror.NoImages && len(f.Platforms) > 0:
+		return errors.New("--platform cannot go with --images=false")
+	}
+	return nil
+}
+
+// advise adds to a refusal the flags that get past it.
+func (f *mirrorFlags) advise(err error) error {
+	overOrigin := "--force would turn it into a mirror"
+	if f.Writable {
+		overOrigin = "--force would copy over it, and replace the channels that both have"
+	}
+	for _, way := range []struct {
+		refusal error
+		advice  string
+	}{
+		{mirror.ErrIsOrigin, overOrigin},
+		{mirror.ErrConflict, "--force replaces what is there"},
+		{mirror.ErrOtherChannel, "select it too and pass --repair, or drop it with --prune"},
+		{mirror.ErrUnknownRole, "if it is a mirror, run again with --repair --force"},
+		{mirror.ErrDamaged, "run again with --repair"},
+		{mirror.ErrLostHead, "repair the source, or name the channels to keep with --channel"},
+		{mirror.ErrNoChannels, "versions that are in none are copied only by --writable"},
+		{mirror.ErrNoImages, "pass --images, or leave out --platform"},
+	} {
+		if errors.Is(err, way.refusal) {
+			return fmt.Errorf("%w; %s", err, way.advice)
+		}
+	}
 	return err
 }
 
@@ -134,19 +183,23 @@ func (f *mirrorFlags) run(cmd *cobra.Command, a *app, fromAddress, toAddress str
 	}
 	defer discard(to)
 	if f.View.ImageRegistry != "" && (!mirror.HasViews(to) || f.Writable || f.Since != nil || len(f.Views) == 0) {
-		a.warn("--image-registry changes static views, and this run writes none; give it to the server, to render, or to the mirror that is served")
+		a.warn("--image-registry changes static views, and this run writes none; " +
+			"give it to the server, to render, or to the mirror that is served")
 	}
 
 	stop := a.showProgress(f.Progress)
 	report, failed := mirror.Run(ctx, from, to, f.Options)
 	stop()
 	if failed != nil && !errors.As(failed, new(*mirror.ImagesError)) {
-		return failed
+		return f.advise(failed)
 	}
 	if !f.DryRun {
 		if err := closeWithReceipt(ctx, to, f.receipt); err != nil {
 			return err
 		}
+	}
+	if missing := report.MissingImages; len(missing) > 0 {
+		report.Warnings = append(report.Warnings, describeMissingImages(missing))
 	}
 	a.warn(report.Warnings...)
 	a.warn(describeGaps(report.Gaps)...)

@@ -19,7 +19,8 @@ func printMirror(p *printer, r *mirror.Report) {
 		for _, c := range r.Channels {
 			heads = append(heads, fmt.Sprintf("%s at sequence %d", c.Name, c.Sequence))
 		}
-		p.linef("%s is up to date (%s): nothing copied, %s and %s skipped", r.To, strings.Join(heads, ", "), count(r.Bundles.Skipped, "bundle"), count(r.Images.Skipped, "image"))
+		p.linef("%s is up to date (%s): nothing copied, %s and %s skipped",
+			r.To, strings.Join(heads, ", "), count(r.Bundles.Skipped, "bundle"), count(r.Images.Skipped, "image"))
 		return
 	}
 	did, copied, removed := "Mirrored", "COPIED", "REMOVED"
@@ -46,9 +47,18 @@ func printMirror(p *printer, r *mirror.Report) {
 	p.row("", copied, "SKIPPED", removed)
 	for i, t := range []mirror.Tally{r.Bundles, r.Images, r.Blobs, r.Views} {
 		if t != (mirror.Tally{}) {
-			p.row([]string{"bundles", "images", "blobs", "views"}[i], fmt.Sprint(t.Copied), fmt.Sprint(t.Skipped), fmt.Sprint(t.Removed))
+			p.row([]string{"bundles", "images", "blobs", "views"}[i],
+				fmt.Sprint(t.Copied), fmt.Sprint(t.Skipped), fmt.Sprint(t.Removed))
 		}
 	}
+}
+
+func describeMissingImages(images []string) string {
+	list := strings.Join(images[:min(len(images), 5)], ", ")
+	if len(images) > 5 {
+		list += fmt.Sprintf(" and %d more", len(images)-5)
+	}
+	return "the mirror holds images, but will lack these of its new bundles: " + list + "; only --images fetches them"
 }
 
 // describeGaps gives one line for the add-ons of a channel that share their minors.
@@ -63,7 +73,8 @@ func describeGaps(gaps []mirror.Gap) (lines []string) {
 		addons[key] = append(addons[key], g.Addon)
 	}
 	for _, key := range order {
-		lines = append(lines, fmt.Sprintf("%s in %s will not resolve from the mirror for Kubernetes %s", strings.Join(addons[key], ", "), key[0], key[1]))
+		lines = append(lines, fmt.Sprintf("%s in %s will not resolve from the mirror for Kubernetes %s",
+			strings.Join(addons[key], ", "), key[0], key[1]))
 	}
 	return lines
 }

@@ -44,8 +44,12 @@ channel must be signed as well. The exit status is 4 if anything is wrong.`,
 			if err != nil {
 				return err
 			}
-			if a.warn(r.Warnings...); r.Err() != nil {
-				return errors.Join(a.report(r, func(*printer) {}), r.Err())
+			a.warn(r.Warnings...)
+			if err := r.Err(); err != nil {
+				if r.Role != channel.Origin {
+					err = fmt.Errorf("%w\nTo repair a mirror, run the command that made it again, with --repair", err)
+				}
+				return errors.Join(a.report(r, func(*printer) {}), err)
 			}
 			if receiptFile != "" && r.Role != channel.Mirror {
 				return fmt.Errorf("%s is an origin, and only a mirror has a receipt: leave out --receipt", r.Catalog)
@@ -56,7 +60,8 @@ channel must be signed as well. The exit status is 4 if anything is wrong.`,
 			return a.report(r, func(p *printer) { printVerified(p, r) })
 		},
 	}
-	cmd.Flags().StringVar(&receiptFile, "receipt", "", "save the list of what a mirror holds in this `file`, for mirror --since")
+	cmd.Flags().StringVar(&receiptFile, "receipt", "",
+		"save the list of what a mirror holds in this `file`, for mirror --since")
 	where.add(cmd)
 	trusted.add(cmd)
 	return cmd
@@ -64,7 +69,8 @@ channel must be signed as well. The exit status is 4 if anything is wrong.`,
 
 func printVerified(p *printer, r *verify.Report) {
 	p.linef("%s is a sound %s: %s, %s, %s, %s", r.Catalog, r.Role,
-		count(r.Checked.Bundles, "bundle"), count(r.Checked.Images, "image"), count(r.Checked.Blobs, "blob"), count(r.Checked.Views, "view"))
+		count(r.Checked.Bundles, "bundle"), count(r.Checked.Images, "image"),
+		count(r.Checked.Blobs, "blob"), count(r.Checked.Views, "view"))
 	signature := "signature not checked"
 	if r.Trusted {
 		signature = "signed by a trusted key"

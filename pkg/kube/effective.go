@@ -24,7 +24,7 @@ type Compatibility struct {
 }
 
 // Effective narrows a declared range to the releases that would accept the
-// objects. If none is left, the error names the objects at fault.
+// objects. If none is left, the error is [ErrEmptyRange] and names the objects at fault.
 func Effective(declared string, objects []manifest.Object) (Compatibility, error) {
 	claimed, err := ParseRange(declared)
 	if err != nil {
@@ -33,7 +33,7 @@ func Effective(declared string, objects []manifest.Object) (Compatibility, error
 	in := inspect(objects)
 	c := Compatibility{Declared: claimed, Inferred: in.Range, Effective: claimed.Intersect(in.Range), Warnings: in.Warnings}
 	if c.Effective.IsEmpty() {
-		return Compatibility{}, in.explainEmpty(declared, claimed)
+		return Compatibility{}, emptyError{in.explainEmpty(declared, claimed)}
 	}
 	for _, l := range in.Limits {
 		if !claimed.Intersect(l.Range).Equal(claimed) {
@@ -42,10 +42,15 @@ func Effective(declared string, objects []manifest.Object) (Compatibility, error
 	}
 	if strings.TrimSpace(declared) == "" && len(objects) > 0 {
 		c.Notes = append(c.Notes, "no Kubernetes range is declared, so only the manifest's kinds and fields limit it: "+
-			"what the programs need at run time cannot be inferred (set \"kubernetes\" in bundlectl.yaml, or --kubernetes)")
+			"what the programs need at run time cannot be inferred (set \"kubernetes\" in bundlectl.yaml)")
 	}
 	return c, nil
 }
+
+// emptyError is an [ErrEmptyRange] with a message of its own.
+type emptyError struct{ error }
+
+func (emptyError) Unwrap() error { return ErrEmptyRange }
 
 // explainEmpty names the one limit that contradicts the declared range, or
 // else the limits that contradict each other.

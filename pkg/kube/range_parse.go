@@ -19,18 +19,19 @@ func ParseRange(s string) (Range, error) {
 		return Any(), nil
 	}
 	if len(s) > maxRangeLength {
-		return nil, fmt.Errorf("the Kubernetes range %.40q… is longer than %d characters", s, maxRangeLength)
+		return nil, fmt.Errorf("%.40q… is %w: it is longer than %d characters", s, ErrInvalidRange, maxRangeLength)
 	}
 	var r Range
 	for alternative := range strings.SplitSeq(s, "||") {
 		all, err := parseConditions(alternative)
 		if err != nil {
-			return nil, fmt.Errorf("%q is not a Kubernetes range: %w; write it like \">=1.25\" or \">=1.25 <=1.31\"", s, err)
+			return nil, fmt.Errorf(`%q is %w: %w; write it like ">=1.25" or ">=1.25 <=1.31"`, s, ErrInvalidRange, err)
 		}
 		r = r.Union(all)
 	}
 	if r.IsEmpty() {
-		return nil, fmt.Errorf("no Kubernetes version is in the range %q: all of its conditions must hold at once, and \"||\" separates alternatives", s)
+		return nil, fmt.Errorf("%w is in the range %q: all of its conditions must hold at once, "+
+			`and "||" separates alternatives`, ErrEmptyRange, s)
 	}
 	return r, nil
 }
@@ -79,7 +80,8 @@ func parseCondition(operator, version string) ([]Interval, error) {
 		return nil, fmt.Errorf("%q is not a version", version)
 	}
 	// Read as a version with a suffix, this would silently mean its first minor.
-	if rest := strings.TrimPrefix(strings.TrimPrefix(suffix, "-"), "v"); strings.HasPrefix(rest, "1.") && suffix[0] == '-' {
+	rest := strings.TrimPrefix(strings.TrimPrefix(suffix, "-"), "v")
+	if strings.HasPrefix(rest, "1.") && suffix[0] == '-' {
 		return nil, fmt.Errorf("the \"-\" in %q needs a space on each side", version)
 	}
 	// What was written stands for the releases from first up to past.

@@ -5,9 +5,19 @@ package kube
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+)
+
+var (
+	// ErrInvalidVersion marks text that [ParseVersion] cannot read.
+	ErrInvalidVersion = errors.New("not a Kubernetes version")
+	// ErrInvalidRange marks text that [ParseRange] cannot read.
+	ErrInvalidRange = errors.New("not a Kubernetes range")
+	// ErrEmptyRange marks a range, or a set of objects, that no release fits.
+	ErrEmptyRange = errors.New("no Kubernetes version")
 )
 
 // AnyPatch is the Patch of a Version that names a minor alone, such as 1.31.
@@ -28,10 +38,12 @@ func ParseVersion(s string) (Version, error) {
 	numbers, _, ok := cutSuffix(strings.Replace(strings.TrimSpace(s), " ", "+", 1))
 	v, parts := parseNumbers(numbers)
 	if !ok || parts < 2 {
-		return Version{}, fmt.Errorf("%.60q is not a Kubernetes version: write it as 1.31, or as `kubectl version` gives it, such as v1.31.4-eks-2d5f260", s)
+		return Version{}, fmt.Errorf("%.60q is %w: write it as 1.31, or as `kubectl version` gives it, "+
+			"such as v1.31.4-eks-2d5f260", s, ErrInvalidVersion)
 	}
 	if v.Major != 1 {
-		return Version{}, fmt.Errorf("%.60q is not a Kubernetes version, which starts with \"1.\": give the server version that `kubectl version` prints", s)
+		return Version{}, fmt.Errorf("%.60q is %w, which starts with \"1.\": "+
+			"give the server version that `kubectl version` prints", s, ErrInvalidVersion)
 	}
 	if parts == 2 {
 		v.Patch = AnyPatch

@@ -23,12 +23,12 @@ const (
 	// largeBytes is the size from which a blob is bound by the link and not by
 	// round trips. Such a blob takes an eighth of the requests that may be under way.
 	largeBytes = 4 << 20
-	// askBytes is the size from which it pays to ask a registry before uploading.
-	askBytes = 256 << 10
+	// statBytes is the size from which it pays to ask a registry before uploading.
+	statBytes = 256 << 10
 )
 
-// placed is a blob in a repository.
-type placed struct {
+// repoBlob is a blob in a repository.
+type repoBlob struct {
 	repo string
 	blob ocispec.Descriptor
 }
@@ -36,18 +36,18 @@ type placed struct {
 // measure finds out what the destination lacks, and how large that is.
 func (r *run) measure(ctx context.Context, p *plan) error {
 	jobs := slices.DeleteFunc(p.jobs(), func(j *job) bool { return j.held || j.failure != nil })
-	var all []placed
+	var all []repoBlob
 	seen := map[[2]string]bool{}
 	for _, j := range jobs {
-		for n := range below(j.roots) {
-			if key := [2]string{r.to.scope(j.Repository), string(n.Digest)}; !seen[key] && !p.site[n.Digest] {
-				seen[key], all = true, append(all, placed{j.Repository, n.Descriptor})
+		for n := range walk(j.roots) {
+			if key := [2]string{r.to.scope(j.Repository), string(n.Digest)}; !seen[key] && !p.omitted[n.Digest] {
+				seen[key], all = true, append(all, repoBlob{j.Repository, n.Descriptor})
 			}
 		}
 	}
 	var mu sync.Mutex
-	err := parallel.Each(ctx, all, atOnce, func(ctx context.Context, at placed) error {
-		damaged, err := r.lookFor(ctx, at)
+	err := parallel.Each(ctx, all, concurrency, func(ctx context.Context, at repoBlob) error {
+		damaged, err := r.mode.findBlob(ctx, at)
 		if damaged {
 			mu.Lock()
 			defer mu.Unlock()
@@ -60,31 +60,30 @@ func (r *run) measure(ctx context.Context, p *plan) error {
 	}
 	counted := map[digest.Digest]bool{}
 	for _, j := range jobs {
-		for n := range below(j.roots) {
-			if p.site[n.Digest] || r.to.has(j.Repository, n.Descriptor) {
+		for n := range walk(j.roots) {
+			if p.omitted[n.Digest] || r.to.has(j.Repository, n.Descriptor) {
 				continue
 			}
-			if j.lacks = true; !counted[n.Digest] && r.to.holder(n.Descriptor, "") == "" {
+			j.lacks = true
+			if !counted[n.Digest] && r.to.repositoryWith(n.Descriptor, "") == "" {
 				counted[n.Digest] = true
 				j.bytes, j.blobs = j.bytes+n.Size, j.blobs+1
 			}
 		}
 		r.opts.Progress.TotalBytes.Add(j.bytes)
 	}
-	return parallel.Each(ctx, jobs, atOnce, r.findUntagged)
+	return parallel.Each(ctx, jobs, concurrency, r.findUntagged)
 }
 
-// lookFor settles whether the destination has a blob, as cheaply as is safe.
-func (r *run) lookFor(ctx context.Context, at placed) (damaged bool, err error) {
+// findBlobCheaply goes by a tree's listing or a registry's receipt, and asks a registry only where that pays.
+func (r *run) findBlobCheaply(ctx context.Context, at repoBlob) (damaged bool, err error) {
 	has := r.to.has(at.repo, at.blob)
 	switch {
-	case r.opts.Repair && (has || r.to.tree == nil):
-		return r.to.inspect(ctx, at.repo, at.blob)
 	case r.to.tree != nil:
-		r.to.note(at.repo, at.blob.Digest, has && r.to.files[layout.BlobPath(at.blob.Digest)] == at.blob.Size)
+		r.to.setHas(at.repo, at.blob.Digest, has && r.to.files[layout.BlobPath(at.blob.Digest)] == at.blob.Size)
 	case has:
-	case at.blob.Size >= askBytes, r.before.catalog != nil && !r.before.receipt.Finished:
-		err = r.to.ask(ctx, at.repo, at.blob)
+	case at.blob.Size >= statBytes, r.before.catalog != nil && !r.before.receipt.Finished:
+		err = r.to.stat(ctx, at.repo, at.blob)
 	}
 	return false, err
 }
@@ -93,9 +92,10 @@ func (r *run) lookFor(ctx context.Context, at placed) (damaged bool, err error) 
 func (r *run) findUntagged(ctx context.Context, j *job) error {
 	j.untagged = make([]bool, len(j.Tags))
 	for i, tag := range j.Tags {
-		if j.untagged[i] = true; r.to.has(j.Repository, tag.Descriptor()) {
+		j.untagged[i] = true
+		if r.to.has(j.Repository, tag.Descriptor()) {
 			d, err := r.to.Tag(ctx, j.Repository, tag.Name)
-			if err := unless(unless(err, store.ErrNotFound), bundle.ErrIntegrity); err != nil {
+			if err := ignore(ignore(err, store.ErrNotFound), bundle.ErrIntegrity); err != nil {
 				return err
 			}
 			j.untagged[i] = err != nil || d.Digest != tag.Digest || d.Size != tag.Size || d.MediaType != tag.MediaType
@@ -112,19 +112,19 @@ type copier struct {
 	slots *semaphore.Weighted
 }
 
-// unavailable is a failure of the side that is read. It costs one item, where a
+// sourceError is a failure of the side that is read. It costs one item, where a
 // failure to write ends the run.
-type unavailable struct{ error }
+type sourceError struct{ error }
 
-func (e unavailable) Unwrap() error { return e.error }
+func (e sourceError) Unwrap() error { return e.error }
 
 func (r *run) copy(ctx context.Context, p *plan) error {
-	c := copier{r, p, semaphore.NewWeighted(2 * atOnce)}
+	c := copier{r, p, semaphore.NewWeighted(2 * concurrency)}
 	jobs := slices.DeleteFunc(p.jobs(), func(j *job) bool { return !j.lacks })
 	slices.Reverse(jobs) // the documents and images take longest, so they start first
-	return parallel.Each(ctx, jobs, atOnce, func(ctx context.Context, j *job) error {
+	return parallel.Each(ctx, jobs, concurrency, func(ctx context.Context, j *job) error {
 		err := c.copyJob(ctx, j)
-		cause, atSource := errors.AsType[unavailable](err)
+		cause, atSource := errors.AsType[sourceError](err)
 		switch {
 		case err == nil || ctx.Err() != nil:
 			return err
@@ -134,7 +134,7 @@ func (r *run) copy(ctx context.Context, p *plan) error {
 			j.failure = cause.error
 			return nil
 		}
-		return r.sourceFault(j, cause.error)
+		return r.describeSourceError(j, cause.error)
 	})
 }
 
@@ -151,10 +151,12 @@ func (c copier) copyJob(ctx context.Context, j *job) error {
 			continue
 		}
 		had := c.to.has(j.Repository, root.Descriptor)
-		if err := c.limited(ctx, 0, func() error { return c.to.SetTag(ctx, j.Repository, j.Tags[i].Name, root.Blob) }); err != nil {
+		err := c.limited(ctx, 0, func() error { return c.to.SetTag(ctx, j.Repository, j.Tags[i].Name, root.Blob) })
+		if err != nil {
 			return err
 		}
-		if c.to.note(j.Repository, root.Digest, true); !had {
+		c.to.setHas(j.Repository, root.Digest, true)
+		if !had {
 			c.opts.Progress.Bytes.Add(root.Size)
 		}
 	}
@@ -162,11 +164,11 @@ func (c copier) copyJob(ctx context.Context, j *job) error {
 }
 
 func (c copier) copyNodes(ctx context.Context, j *job, nodes []*node) error {
-	return parallel.Each(ctx, nodes, atOnce, func(ctx context.Context, n *node) error {
-		if err := c.copyNodes(ctx, j, n.children); err != nil || c.site[n.Digest] {
+	return parallel.Each(ctx, nodes, concurrency, func(ctx context.Context, n *node) error {
+		if err := c.copyNodes(ctx, j, n.children); err != nil || c.omitted[n.Digest] {
 			return err
 		}
-		defer c.to.takeTurn(n.Digest)()
+		defer c.to.lockBlob(n.Digest)()
 		if c.to.has(j.Repository, n.Descriptor) {
 			return nil
 		}
@@ -174,9 +176,9 @@ func (c copier) copyNodes(ctx context.Context, j *job, nodes []*node) error {
 			return persist(ctx, func() error { return c.transfer(ctx, j, n) })
 		})
 		if err == nil && c.damaged[n.Digest] {
-			err = c.checkMended(ctx, j.Repository, n.Descriptor)
+			err = c.checkRepaired(ctx, j.Repository, n.Descriptor)
 		}
-		c.to.note(j.Repository, n.Digest, err == nil)
+		c.to.setHas(j.Repository, n.Digest, err == nil)
 		return err
 	})
 }
@@ -184,7 +186,7 @@ func (c copier) copyNodes(ctx context.Context, j *job, nodes []*node) error {
 func (c copier) limited(ctx context.Context, size int64, do func() error) error {
 	weight := int64(1)
 	if size >= largeBytes {
-		weight = 2 * atOnce / 8
+		weight = 2 * concurrency / 8
 	}
 	if err := c.slots.Acquire(ctx, weight); err != nil {
 		return err
@@ -208,18 +210,19 @@ func (c copier) transfer(ctx context.Context, j *job, n *node) error {
 	}
 	defer m.reset()
 	if cause := m.failure.Load(); cause != nil {
-		return unavailable{*cause}
+		return sourceError{*cause}
 	} else if errors.Is(err, bundle.ErrIntegrity) {
-		return unavailable{err}
+		return sourceError{err}
 	}
 	return err
 }
 
-// checkMended finds a registry that took the upload and kept its damaged copy.
-func (c copier) checkMended(ctx context.Context, repo string, blob ocispec.Descriptor) error {
-	still, err := c.to.inspect(ctx, repo, blob)
+// checkRepaired finds a registry that took the upload and kept its damaged copy.
+func (c copier) checkRepaired(ctx context.Context, repo string, blob ocispec.Descriptor) error {
+	still, err := c.to.verifyBlob(ctx, repo, blob)
 	if still {
-		return fmt.Errorf("%w: the store keeps its damaged copy of %s; have its operator delete that blob, and repair again", bundle.ErrIntegrity, blob.Digest)
+		return fmt.Errorf("%w: the store keeps its damaged copy of %s; "+
+			"have its operator delete that blob, and repair again", bundle.ErrIntegrity, blob.Digest)
 	}
 	return err
 }

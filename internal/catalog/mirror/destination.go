@@ -3,7 +3,6 @@ package mirror
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
-	"bundlectl.dev/pkg/channel"
 )
 
 // folders are those in which a mirror keeps files.
@@ -37,23 +35,26 @@ type destination struct {
 	// held holds, for each digest, the repositories that have it. A tree has one
 	// pool for them all, which is "".
 	held map[digest.Digest]map[string]bool
-	// turns lets one job at a time store a digest, so that the others find it there.
-	turns map[digest.Digest]*sync.Mutex
+	// locks lets one job at a time store a digest, so that the others find it there.
+	locks map[digest.Digest]*sync.Mutex
 }
 
 func newDestination(s store.Store) *destination {
-	d := &destination{Store: s, files: map[string]int64{}, held: map[digest.Digest]map[string]bool{}, turns: map[digest.Digest]*sync.Mutex{}}
+	d := &destination{
+		Store: s, files: map[string]int64{},
+		held: map[digest.Digest]map[string]bool{}, locks: map[digest.Digest]*sync.Mutex{},
+	}
 	d.tree, _ = s.(store.FileStore)
 	d.registry, _ = s.(store.Registry)
 	return d
 }
 
-// takeStock learns what is there: from a listing of a tree, and from the receipt
+// list learns what is there: from a listing of a tree, and from the receipt
 // of a registry, which cannot be listed.
-func (d *destination) takeStock(ctx context.Context, old *receipt.Receipt) error {
+func (d *destination) list(ctx context.Context, old *receipt.Receipt) error {
 	if d.tree == nil {
 		for blob, repo := range old.Blobs() {
-			d.note(repo, blob, true)
+			d.setHas(repo, blob, true)
 		}
 		return nil
 	}
@@ -75,14 +76,14 @@ func (d *destination) takeStock(ctx context.Context, old *receipt.Receipt) error
 	}
 	for path := range d.files {
 		if blob, ok := layout.ParseBlobPath(path); ok {
-			d.note("", blob, true)
+			d.setHas("", blob, true)
 		}
 	}
 	page, err := d.tree.Files().Stat(ctx, indexPath)
 	if err == nil {
 		d.files[indexPath] = page.Size
 	}
-	return unless(err, store.ErrNotFound)
+	return ignore(err, store.ErrNotFound)
 }
 
 func (d *destination) scope(repo string) string {
@@ -92,7 +93,7 @@ func (d *destination) scope(repo string) string {
 	return repo
 }
 
-func (d *destination) note(repo string, blob digest.Digest, there bool) {
+func (d *destination) setHas(repo string, blob digest.Digest, there bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	switch {
@@ -118,11 +119,13 @@ func (d *destination) hasAll(item receipt.Item) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(item.Blobs, func(blob digest.Digest) bool { return !d.has(item.Repository, ocispec.Descriptor{Digest: blob}) })
+	return !slices.ContainsFunc(item.Blobs, func(blob digest.Digest) bool {
+		return !d.has(item.Repository, ocispec.Descriptor{Digest: blob})
+	})
 }
 
-// holder returns a repository of a registry that has a blob, or else fallback.
-func (d *destination) holder(blob ocispec.Descriptor, fallback string) string {
+// repositoryWith returns a repository of a registry that has a blob, or else fallback.
+func (d *destination) repositoryWith(blob ocispec.Descriptor, fallback string) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if repos := d.held[blob.Digest]; d.tree == nil && len(repos) > 0 {
@@ -131,76 +134,44 @@ func (d *destination) holder(blob ocispec.Descriptor, fallback string) string {
 	return fallback
 }
 
-// takeTurn waits until no other job is storing a digest.
-func (d *destination) takeTurn(blob digest.Digest) (done func()) {
+// lockBlob waits until no other job is storing a digest.
+func (d *destination) lockBlob(blob digest.Digest) (done func()) {
 	d.mu.Lock()
-	turn := d.turns[blob]
-	if turn == nil {
-		turn = &sync.Mutex{}
-		d.turns[blob] = turn
+	lock := d.locks[blob]
+	if lock == nil {
+		lock = &sync.Mutex{}
+		d.locks[blob] = lock
 	}
 	d.mu.Unlock()
-	turn.Lock()
-	return turn.Unlock
+	lock.Lock()
+	return lock.Unlock
 }
 
-// ask finds out from a registry whether it has a blob.
-func (d *destination) ask(ctx context.Context, repo string, blob ocispec.Descriptor) error {
+// stat finds out from a registry whether it has a blob.
+func (d *destination) stat(ctx context.Context, repo string, blob ocispec.Descriptor) error {
 	there, err := d.registry.Exists(ctx, repo, blob)
-	d.note(repo, blob.Digest, there)
+	d.setHas(repo, blob.Digest, there)
 	return err
 }
 
-// inspect reads a blob through, and notes whether it is whole.
-func (d *destination) inspect(ctx context.Context, repo string, blob ocispec.Descriptor) (damaged bool, err error) {
+// verifyBlob reads a blob through, and notes whether it is whole.
+func (d *destination) verifyBlob(ctx context.Context, repo string, blob ocispec.Descriptor) (damaged bool, err error) {
 	r, err := d.Blob(ctx, repo, blob)
 	if err == nil {
 		defer r.Close()
 		_, err = io.Copy(io.Discard, bundle.Verified(r, blob))
 	}
-	d.note(repo, blob.Digest, err == nil)
+	d.setHas(repo, blob.Digest, err == nil)
 	if errors.Is(err, bundle.ErrIntegrity) {
 		return true, nil
 	}
-	return false, unless(err, store.ErrNotFound)
+	return false, ignore(err, store.ErrNotFound)
 }
 
 // put stores a blob. A registry that has it in another repository is asked to link it.
 func (d *destination) put(ctx context.Context, repo string, blob ocispec.Descriptor, open store.Opener) error {
-	if from := d.holder(blob, ""); from != "" && !registry.IsManifest(blob.MediaType) {
+	if from := d.repositoryWith(blob, ""); from != "" && !registry.IsManifest(blob.MediaType) {
 		return d.registry.Mount(ctx, repo, from, blob, open)
 	}
 	return d.Put(ctx, repo, blob, open)
-}
-
-// checkUnused refuses a place that holds files of another's where a mirror's would
-// go. Blobs count only if strict, since a run that shares the lease may be writing them.
-func (r *run) checkUnused(strict bool) error {
-	var foreign, blobs []string
-	// A mirror writes its receipt first, so without one a head may be an origin's,
-	// and a blob an OCI layout's. But a stopped run leaves an archive nothing but blobs.
-	fresh, archive := r.before.receipt.Kind == "" && r.before.catalog == nil, !HasViews(r.to.Store)
-	for path := range r.to.files {
-		_, isHead := layout.ParseHeadPath(path)
-		if _, isBlob := layout.ParseBlobPath(path); isBlob {
-			blobs = append(blobs, path)
-		} else if (fresh && (archive || isHead || isView(path))) || (path == indexPath && len(r.opts.Views) > 0 && !r.ownsIndex()) {
-			foreign = append(foreign, path)
-		}
-	}
-	if len(foreign) == 0 && fresh && strict && !archive {
-		foreign = blobs
-	}
-	if len(foreign) == 0 || r.opts.Force {
-		return nil
-	}
-	return fmt.Errorf("%s holds files that a mirror would replace or remove (%s); choose an empty place, or pass --force",
-		r.to, abridge(sorted(foreign), 3))
-}
-
-// ownsIndex reports whether index.html is an earlier run's. A mirror that has
-// lost its receipt gets the benefit of the doubt.
-func (r *run) ownsIndex() bool {
-	old, c := r.before.receipt, r.before.catalog
-	return len(old.Options.Views) > 0 || old.Views != "" || (old.Kind == "" && c != nil && c.Role == channel.Mirror)
 }

@@ -27,12 +27,13 @@ type node struct {
 	children []*node
 }
 
-// below yields the nodes and everything below them.
-func below(nodes []*node) iter.Seq[*node] {
+// walk yields the nodes and everything below them.
+func walk(nodes []*node) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
 		for stack := slices.Clone(nodes); len(stack) > 0; {
 			n := stack[len(stack)-1]
-			if stack = append(stack[:len(stack)-1], n.children...); !yield(n) {
+			stack = append(stack[:len(stack)-1], n.children...)
+			if !yield(n) {
 				return
 			}
 		}
@@ -48,7 +49,7 @@ type job struct {
 	roots []*node
 	// held says that the item is at the destination, and needs no look.
 	held bool
-	// optional marks an item that is not selected, which a repair mends if it can.
+	// optional marks an item that is not selected, which a repair restores if it can.
 	optional bool
 	// users are the bundles that use an image.
 	users []string
@@ -71,7 +72,8 @@ func (j *job) expand(ctx context.Context, d ocispec.Descriptor) (*node, error) {
 		return &node{Blob: blob}, nil
 	}
 	if d.Size > registry.MaxManifestBytes {
-		return nil, fmt.Errorf("%w: manifest %s claims %d bytes, and the limit is %d", bundle.ErrIntegrity, d.Digest, d.Size, registry.MaxManifestBytes)
+		return nil, fmt.Errorf("%w: manifest %s claims %d bytes, and the limit is %d",
+			bundle.ErrIntegrity, d.Digest, d.Size, registry.MaxManifestBytes)
 	}
 	var err error
 	if blob.Data, err = fetch(ctx, j.open, blob.Descriptor); err != nil {
@@ -85,7 +87,8 @@ func (j *job) expandManifest(ctx context.Context, manifest bundle.Blob) (*node, 
 		return nil, fmt.Errorf("it has more than the limit of %d manifests", maxManifests)
 	}
 	if !registry.IsManifest(manifest.MediaType) {
-		return nil, fmt.Errorf("its manifest has the type %.100q, which cannot be copied; push it again with a current tool", manifest.MediaType)
+		return nil, fmt.Errorf("its manifest has the type %.100q, which cannot be copied; push it again with a current tool",
+			manifest.MediaType)
 	}
 	children, err := store.Children(manifest)
 	if err != nil {
@@ -115,7 +118,7 @@ func (j *job) tag(name string, root *node) {
 // list records in the item all that its roots lead to.
 func (j *job) list() {
 	j.Blobs = nil
-	for n := range below(j.roots) {
+	for n := range walk(j.roots) {
 		j.Blobs = append(j.Blobs, n.Digest)
 	}
 	j.Blobs = sorted(j.Blobs)

@@ -17,8 +17,8 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// imagesAtOnce is low, since public registries limit the rate of requests.
-const imagesAtOnce = 8
+// imageConcurrency is low, since public registries limit the rate of requests.
+const imageConcurrency = 8
 
 // pinnedTag keeps an image that is named by digest from a registry's garbage collection.
 func pinnedTag(d digest.Digest) string { return fmt.Sprintf("pinned-%.64s", d.Encoded()) }
@@ -44,22 +44,25 @@ func (r *run) takesImages() bool {
 
 func (r *run) checkPlatforms() error {
 	if len(r.opts.Platforms) > 0 && !r.takesImages() {
-		return fmt.Errorf("--platform has nothing to thin: %s holds no images, and --images was not given", r.from)
+		return fmt.Errorf("%w: %s holds none", ErrNoImages, r.from)
 	}
 	return nil
 }
 
-func (r *run) planImages(ctx context.Context, p *plan, picks map[string]channel.Pick) error {
+func (r *run) planImages(ctx context.Context, p *plan) error {
 	if !r.takesImages() {
 		return r.checkPlatforms()
 	}
-	err := r.findImages(ctx, p.items, picks)
+	err := r.findImages(ctx, p.items, p.picks)
 	if err != nil {
 		return err
 	}
-	ip := imagePlanner{r, p, newUpstreams(r.opts), r.source.receipt.ByName(), map[string]manifest.Image{}, map[string]bool{}}
+	ip := imagePlanner{
+		run: r, plan: p, upstreams: newUpstreams(r.opts), offered: r.source.receipt.ByName(),
+		refs: map[string]manifest.Image{}, pinned: map[string]bool{},
+	}
 	jobs := ip.wanted()
-	err = parallel.Each(ctx, jobs, imagesAtOnce, func(ctx context.Context, j *job) error {
+	err = parallel.Each(ctx, jobs, imageConcurrency, func(ctx context.Context, j *job) error {
 		if j.failure == nil {
 			j.failure = ip.planImage(ctx, j)
 		}
@@ -72,7 +75,7 @@ func (r *run) planImages(ctx context.Context, p *plan, picks map[string]channel.
 
 // findImages notes the images that each of these bundles uses.
 func (r *run) findImages(ctx context.Context, bundles []*job, picks map[string]channel.Pick) error {
-	return parallel.Each(ctx, bundles, atOnce, func(ctx context.Context, j *job) error {
+	return parallel.Each(ctx, bundles, concurrency, func(ctx context.Context, j *job) error {
 		if j.Images != nil {
 			return nil
 		}
@@ -84,9 +87,9 @@ func (r *run) findImages(ctx context.Context, bundles []*job, picks map[string]c
 	})
 }
 
-// warnOfImages names the images of new bundles that a mirror with images will
-// lack. Its clusters would be offered versions that they cannot pull.
-func (r *run) warnOfImages(ctx context.Context, p *plan, picks map[string]channel.Pick) error {
+// findMissingImages reports the images of new bundles that a mirror with images
+// will lack. Its clusters would be offered versions that they cannot pull.
+func (r *run) findMissingImages(ctx context.Context, p *plan) error {
 	if r.opts.Images != HeldImages {
 		return nil
 	}
@@ -107,20 +110,18 @@ func (r *run) warnOfImages(ctx context.Context, p *plan, picks map[string]channe
 	if len(there) == 0 {
 		return nil
 	}
-	if err := r.findImages(ctx, fresh, picks); err != nil {
+	if err := r.findImages(ctx, fresh, p.picks); err != nil {
 		return err
 	}
-	var lacking []string
+	var missing []string
 	for _, j := range fresh {
 		for _, ref := range j.Images {
 			if image, err := parseImage(ref); err == nil && !there[image.String()] {
-				lacking = append(lacking, image.String())
+				missing = append(missing, image.String())
 			}
 		}
 	}
-	if len(lacking) > 0 {
-		r.warnf("the mirror holds images, but will lack these of its new bundles: %s; only --images fetches them", abridge(sorted(lacking), 5))
-	}
+	r.report.MissingImages = sorted(missing)
 	return nil
 }
 
@@ -145,11 +146,12 @@ func (ip imagePlanner) wanted() []*job {
 				ip.refs[name], ip.pinned[image.Repository()+"@"+image.Digest] = image, true
 			}
 			_, offered := ip.offered[name]
-			if item, held := ip.held[name]; ip.opts.Images != AllImages && !offered && (!held || !ip.holds(item)) {
+			if item, held := ip.held[name]; ip.opts.Images != AllImages && !offered && (!held || !ip.mode.reusable(item)) {
 				continue
 			}
 			if jobs[name] == nil {
-				jobs[name] = &job{Item: receipt.Item{Name: name, Repository: layout.ImagesPrefix + image.Repository()}, failure: err}
+				jobs[name] = ip.newJob(name, layout.ImagesPrefix+image.Repository())
+				jobs[name].failure = err
 			}
 			jobs[name].users = sorted(append(jobs[name].users, b.Name))
 		}
@@ -163,7 +165,8 @@ func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
 		j.Platforms = sorted(ip.opts.Platforms)
 	}
 	offer, offered := ip.offered[j.Name]
-	if offered = offered && !ip.opts.RefreshImages; offered && j.Platforms == nil {
+	offered = offered && !ip.opts.RefreshImages
+	if offered && j.Platforms == nil {
 		j.Platforms = offer.Platforms
 	}
 	old, held := ip.held[j.Name]
@@ -171,7 +174,7 @@ func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
 	// unless the source is a mirror that has moved with it.
 	same := held && !ip.opts.RefreshImages && (!offered || slices.Equal(old.Tags, offer.Tags)) &&
 		(slices.Equal(old.Platforms, j.Platforms) || (!offered && ip.opts.Images != AllImages))
-	if same && ip.holds(old) {
+	if same && ip.mode.reusable(old) {
 		j.Item, j.held = old, true
 		return nil
 	}
@@ -183,7 +186,8 @@ func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
 		}
 	}
 	if same { // a repair brings back what was there, if that is still to be had
-		if j.Item, j.open = old, ip.mending(j.Repository, source.open); j.expandRecorded(ctx) == nil {
+		j.Item, j.open = old, ip.repairOpener(j.Repository, source.open)
+		if j.expandRecorded(ctx) == nil {
 			return nil
 		}
 		j.Tags, j.roots = nil, nil
@@ -208,11 +212,12 @@ func (ip imagePlanner) addImage(ctx context.Context, j *job, source imageSource,
 	}
 	if len(ip.opts.Platforms) > 0 && image.Digest == "" && !ip.pinned[image.Repository()+"@"+string(top.Digest)] {
 		whole := top.Digest
-		if top, err = thin(top, ip.opts.Platforms); err != nil {
+		if top, err = filterPlatforms(top, ip.opts.Platforms); err != nil {
 			return err
 		}
 		if _, err := source.manifest(ctx, registry.ReferrersTag(whole)+".sig"); err == nil && top.Digest != whole {
-			ip.warnf("%s has a new digest without its other platforms, so the signature on the whole image stays behind", j.Name)
+			ip.warnf("%s has a new digest without its other platforms, so the signature on the whole image stays behind",
+				j.Name)
 		}
 	}
 	root, err := j.expandManifest(ctx, top)
@@ -239,7 +244,8 @@ func (ip imagePlanner) addOwnTags(jobs []*job) {
 	}
 	for _, j := range jobs {
 		image := ip.refs[j.Name]
-		if j.held || j.failure != nil || image.Digest == "" || image.Tag == "" || slices.ContainsFunc(j.Tags, func(t receipt.Tag) bool { return t.Name == image.Tag }) {
+		hasTag := slices.ContainsFunc(j.Tags, func(t receipt.Tag) bool { return t.Name == image.Tag })
+		if j.held || j.failure != nil || image.Digest == "" || image.Tag == "" || hasTag {
 			continue
 		}
 		if owner := taken[[2]string{j.Repository, image.Tag}]; owner == "" || owner == j.Name {

@@ -201,10 +201,10 @@ func TestImages(t *testing.T) {
 		w.push("origin", stable, app)
 		w.mirror("origin", "site", withImages)
 		w.push("origin", stable, "app@2.0.0; image "+tagged+"; image "+outside.Host+"/team/new:v2")
-		want := "[the mirror holds images, but will lack these of its new bundles: " + outside.Host + "/team/new:v2; only --images fetches them]"
-		w.equal("the delta", w.mirror("origin", "delta.tar", mirror.Options{Since: w.receipt("site")}).Warnings, want)
-		w.equal("its import", w.mirror("delta.tar", "site", mirror.Options{}).Warnings, want)
-		w.equal("a mirror with none", w.mirror("origin", "bare", mirror.Options{}).Warnings, "[]")
+		want := []string{outside.Host + "/team/new:v2"}
+		w.equal("the delta", w.mirror("origin", "delta.tar", mirror.Options{Since: w.receipt("site")}).MissingImages, want)
+		w.equal("its import", w.mirror("delta.tar", "site", mirror.Options{}).MissingImages, want)
+		w.equal("a mirror with none", w.mirror("origin", "bare", mirror.Options{}).MissingImages, "[]")
 	})
 
 	t.Run("bring referrers from the API", func(t *testing.T) {

@@ -101,7 +101,7 @@ func (u *upstreams) of(image manifest.Image) (imageSource, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.hosts[host] == nil {
-		// --plain-http is for the registries that the user named, not those that bundles do.
+		// Plain HTTP is for the registries that the user named, not those that bundles do.
 		settings := u.opts.Registry
 		settings.Write, settings.PlainHTTP = false, settings.PlainHTTP && proxied
 		remote, err := registry.NewRemote(host, settings)
@@ -134,7 +134,8 @@ func checkImageSource(pair string) error {
 			if strings.Contains(pair, "@") { // perhaps a password
 				pair = "…"
 			}
-			return fmt.Errorf("--image-source %s: want OLD=NEW, each a HOST or HOST/PATH, such as docker.io=proxy.example/hub", pair)
+			return fmt.Errorf("image source %s: want OLD=NEW, each a HOST or HOST/PATH, "+
+				"such as docker.io=proxy.example/hub", pair)
 		}
 	}
 	return nil

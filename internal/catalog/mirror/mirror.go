@@ -1,5 +1,5 @@
 // Package mirror copies channels, with their bundles and images, from one
-// catalog to another. A run surveys both sides, plans, and then writes in an
+// catalog to another. A run reads both sides, plans, and then writes in an
 // order that leaves a working catalog wherever it is stopped: the receipt marked
 // unfinished, content, views, heads, removals, and the finished receipt.
 //
@@ -21,23 +21,24 @@ import (
 	"bundlectl.dev/pkg/client"
 )
 
-// atOnce is how many small requests are under way at once. Mirroring is
+// concurrency is how many small requests are under way at once. Mirroring is
 // bound by round trips, and not by bytes.
-const atOnce = 64
+const concurrency = 64
 
 // run is one attempt at mirroring.
 type run struct {
 	opts Options
+	mode mode
 	from store.Store
 	to   *destination
 	// source and before are the two sides as they were found.
-	source, before *survey
+	source, before *snapshot
 	// client reads the source, and the destination where that has the same bytes.
 	client *client.Client
 	// heads are the source's selected heads, sorted by channel.
 	heads []*channel.Head
-	// rehearsed holds the channels that were loaded before the lease, by index.
-	rehearsed map[channel.Ref]*channel.Channel
+	// loaded holds the channels that were loaded before the lease, by index.
+	loaded map[channel.Ref]*channel.Channel
 	// next is the receipt that the run will end with.
 	next receipt.Receipt
 
@@ -59,9 +60,11 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 	}
 	for attempt := 0; ; attempt++ {
 		r := &run{opts: opts, from: from, to: newDestination(to), report: Report{
-			APIVersion: document.APIVersion, Kind: "MirrorReport", From: from.String(), To: to.String(), DryRun: opts.DryRun,
+			APIVersion: document.APIVersion, Kind: "MirrorReport",
+			From: from.String(), To: to.String(), DryRun: opts.DryRun,
 		}}
 		r.client = newClient(reader{from, r}, opts)
+		r.setMode()
 		switch err := r.do(ctx); {
 		case errors.Is(err, receipt.ErrLeaseLost) && attempt < 3: // wait for that run, and see what is left
 		case err != nil:
@@ -82,23 +85,26 @@ func HasViews(s store.Store) bool {
 }
 
 func (r *run) do(ctx context.Context) error {
-	err := parallel.All(ctx, r.surveySource, func(ctx context.Context) error { return r.surveyDestination(ctx, r.opts.Channels) })
+	err := parallel.All(ctx, r.readSource, func(ctx context.Context) error {
+		return r.readDestination(ctx, r.opts.Channels)
+	})
 	if err != nil {
 		return err
 	}
 	// Whatever is refused is refused before the lease, which is a write.
-	if done, err := r.judge(ctx); done || err != nil {
+	if done, err := r.preflight(ctx); done || err != nil {
 		return err
 	}
 	if r.opts.DryRun {
-		return r.proceed(ctx, nil)
+		return r.execute(ctx, nil)
 	}
-	if err := r.rehearse(ctx); err != nil {
+	if err := r.checkNewDestination(ctx); err != nil {
 		return err
 	}
 	waited := false
 	lease, err := receipt.TakeLease(ctx, r.to.Store, receipt.LeaseOptions{Time: r.opts.LeaseTime, Waiting: func() {
-		if waited = true; r.opts.Waiting != nil {
+		waited = true
+		if r.opts.Waiting != nil {
 			r.opts.Waiting()
 		}
 	}})
@@ -107,10 +113,10 @@ func (r *run) do(ctx context.Context) error {
 	}
 	defer lease.Release()
 	if waited {
-		err = r.surveySource(lease.Context)
+		err = r.readSource(lease.Context)
 	}
 	if err == nil {
-		err = r.proceed(lease.Context, lease)
+		err = r.execute(lease.Context, lease)
 	}
 	if err != nil {
 		return cmp.Or(context.Cause(lease.Context), err)
@@ -118,12 +124,12 @@ func (r *run) do(ctx context.Context) error {
 	return nil
 }
 
-// proceed looks at the whole destination, which no other run now changes, and does the work.
-func (r *run) proceed(ctx context.Context, lease *receipt.Lease) error {
-	if err := r.surveyDestination(ctx, nil); err != nil {
+// execute looks at the whole destination, which no other run now changes, and does the work.
+func (r *run) execute(ctx context.Context, lease *receipt.Lease) error {
+	if err := r.readDestination(ctx, nil); err != nil {
 		return err
 	}
-	if done, err := r.judge(ctx); done || err != nil {
+	if done, err := r.preflight(ctx); done || err != nil {
 		return err
 	}
 	p, err := r.plan(ctx)
@@ -138,7 +144,7 @@ func (r *run) proceed(ctx context.Context, lease *receipt.Lease) error {
 			return err
 		}
 	}
-	r.account(p)
+	r.summarize(p)
 	views, err := r.planViews(ctx, p)
 	if err != nil {
 		return err
@@ -178,8 +184,8 @@ func (r *run) begin(ctx context.Context) error {
 		return err
 	}
 	return r.to.UpdateCatalog(ctx, func(c *channel.Catalog) error {
-		if c.Role == channel.Origin && !r.opts.Force { // a publisher came first
-			return r.refuseOrigin()
+		if err := r.checkRole(c); err != nil { // a publisher came first
+			return err
 		}
 		c.Role, c.Origin = channel.Mirror, r.source.catalog.Origin
 		c.Channels = append(c.Channels, r.before.names()...)
@@ -189,7 +195,7 @@ func (r *run) begin(ctx context.Context) error {
 
 func (r *run) setHeads(ctx context.Context, p *plan) error {
 	return parallel.Each(ctx, p.channels, 1, func(ctx context.Context, c *channelPlan) error {
-		if c.unchanged && !c.documents.lacks && !r.opts.Repair && r.before.catalog != nil {
+		if c.unchanged && !c.documents.lacks && !r.mode.recheck && r.before.catalog != nil {
 			return nil
 		}
 		if err := r.to.SetHead(ctx, c.Head.Channel, c.next); err != nil {
@@ -201,12 +207,13 @@ func (r *run) setHeads(ctx context.Context, p *plan) error {
 
 func (r *run) finish(ctx context.Context) error {
 	r.next.Finished = true
-	if err := receipt.Write(ctx, r.to.Store, r.next); err != nil || !r.opts.Writable || len(r.next.Missing) > 0 {
+	err := receipt.Write(ctx, r.to.Store, r.next)
+	if err != nil || r.mode.role == channel.Mirror || len(r.next.Missing) > 0 {
 		return err
 	}
 	// Publishers are let in only once the copy is whole.
 	return r.to.UpdateCatalog(ctx, func(c *channel.Catalog) error {
-		c.Role = channel.Origin
+		c.Role = r.mode.role
 		return nil
 	})
 }

@@ -2,7 +2,6 @@ package mirror
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -41,7 +40,7 @@ type Options struct {
 	Keep int
 
 	Images ImageChoice
-	// Platforms thins the images that no manifest pins by digest.
+	// Platforms filters the platforms of images that no manifest pins by digest.
 	Platforms []string
 	// ImageSources are OLD=NEW pairs: images below OLD are pulled from below NEW.
 	ImageSources []string
@@ -57,11 +56,11 @@ type Options struct {
 	// IndexPage makes index.html. Nil writes none.
 	IndexPage IndexPage
 
-	// Since makes a delta: what this site holds is left out.
+	// Since makes a delta: what the mirror with this receipt holds is left out.
 	Since *receipt.Receipt
 	// Prune removes what is not selected.
 	Prune bool
-	// Writable copies all that the source has, and makes the copy an origin.
+	// Writable copies all that the source has, and makes the copy an origin. It takes no filter.
 	Writable bool
 	// Force allows an older head, another origin's head, and an origin or other
 	// files at the destination.
@@ -80,7 +79,7 @@ type Options struct {
 	LeaseTime time.Duration
 }
 
-// Check reports why the options make no sense, whatever the catalogs hold.
+// Check reports the names and values that are malformed.
 func (o Options) Check() error {
 	problems := []error{o.View.Check()}
 	for _, name := range o.Channels {
@@ -95,25 +94,8 @@ func (o Options) Check() error {
 	for _, pair := range o.ImageSources {
 		problems = append(problems, checkImageSource(pair))
 	}
-	if _, err := kube.ParseRange(o.Kubernetes); err != nil {
-		problems = append(problems, fmt.Errorf("--kubernetes: %w", err))
-	}
-	for _, rule := range []struct {
-		broken bool
-		why    string
-	}{
-		{o.Keep < 0, "--keep must be at least 1"},
-		{o.Writable && (o.filtered() || len(o.Channels) > 0 || o.Since != nil),
-			"--writable copies the whole catalog, so it cannot go with --channel, --addon, --kubernetes, --keep or --since"},
-		{o.Since != nil && o.Since.IsDelta(), "--since needs the receipt of the site, and this is the receipt of a delta"},
-		{o.Images != AllImages && (len(o.ImageSources) > 0 || o.RefreshImages), "--image-source and --refresh-images need --images"},
-		{o.Images == NoImages && len(o.Platforms) > 0, "--platform cannot go with --images=false"},
-	} {
-		if rule.broken {
-			problems = append(problems, errors.New(rule.why))
-		}
-	}
-	return errors.Join(problems...)
+	_, err := kube.ParseRange(o.Kubernetes)
+	return errors.Join(append(problems, err)...)
 }
 
 // filtered reports whether any entry of a selected channel may be left out.

@@ -19,7 +19,7 @@ var platformPattern = regexp.MustCompile(`^[a-z0-9]+/[a-z0-9_]+(/[a-z0-9.]+)?$`)
 
 func checkPlatform(platform string) error {
 	if !platformPattern.MatchString(platform) {
-		return fmt.Errorf("--platform %q: want OS/ARCH or OS/ARCH/VARIANT, such as linux/amd64", platform)
+		return fmt.Errorf("%q is not a platform: want OS/ARCH or OS/ARCH/VARIANT, such as linux/amd64", platform)
 	}
 	return nil
 }
@@ -32,9 +32,9 @@ func platformName(p *ocispec.Platform) string {
 	return strings.TrimSuffix(p.OS+"/"+p.Architecture+"/"+variant, "/")
 }
 
-// thin returns an index with only these platforms and their attestations. A
+// filterPlatforms returns an index with only these platforms and their attestations. A
 // manifest for one platform, or an index with nothing to drop, stays as it is.
-func thin(index bundle.Blob, platforms []string) (bundle.Blob, error) {
+func filterPlatforms(index bundle.Blob, platforms []string) (bundle.Blob, error) {
 	// Read twice, so that fields which we do not know are kept.
 	var fields map[string]json.RawMessage
 	var raw []json.RawMessage
@@ -65,7 +65,8 @@ func thin(index bundle.Blob, platforms []string) (bundle.Blob, error) {
 	case len(raw):
 		return index, nil
 	case 0:
-		return index, fmt.Errorf("it is not built for %s, only for %s", strings.Join(platforms, " or "), abridge(sorted(offered), 10))
+		return index, fmt.Errorf("it is not built for %s, only for %s",
+			strings.Join(platforms, " or "), joinFirst(sorted(offered), 10))
 	}
 	var err error
 	if fields["manifests"], err = json.Marshal(kept); err != nil {

@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/opencontainers/go-digest"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/parallel"
@@ -20,18 +19,18 @@ import (
 // removals is what goes, in this order: whatever names something goes before it.
 type removals struct {
 	channels []string
-	tags     []tagged
+	tags     []repoTag
 	// blobs are paths. A registry frees its blobs itself.
 	blobs []string
 }
 
-type tagged struct{ repo, tag string }
+type repoTag struct{ repo, tag string }
 
 func (r *run) planRemovals(ctx context.Context, p *plan) (*removals, error) {
 	out := &removals{}
 	candidates := tagsOf(p.dropped)
 	// What an earlier delta held is of no use without its receipt.
-	if r.prunes() || r.before.receipt.IsDelta() {
+	if r.mode.prune || r.before.receipt.IsDelta() {
 		out.channels = slices.DeleteFunc(r.before.names(), func(name string) bool { return r.next.Head(name) != nil })
 		var err error
 		if candidates, err = r.allTags(ctx); err != nil {
@@ -44,8 +43,8 @@ func (r *run) planRemovals(ctx context.Context, p *plan) (*removals, error) {
 			}
 		}
 	}
-	if r.opts.Repair && r.to.tree != nil {
-		if err := r.addStrayDamage(ctx, p, out); err != nil {
+	if r.mode.addRemovals != nil {
+		if err := r.mode.addRemovals(ctx, p, out); err != nil {
 			return nil, err
 		}
 	}
@@ -65,7 +64,8 @@ func (r *run) planRemovals(ctx context.Context, p *plan) (*removals, error) {
 		if _, stays := remaining[item.Name]; stays {
 			continue
 		}
-		if r.report.Removed = append(r.report.Removed, item.Name); item.IsImage() {
+		r.report.Removed = append(r.report.Removed, item.Name)
+		if item.IsImage() {
 			r.report.Images.Removed++
 		} else {
 			r.report.Bundles.Removed++
@@ -82,8 +82,8 @@ func (r *run) neededBlobs(p *plan) map[digest.Digest]bool {
 			needed[d] = true
 		}
 	}
-	// A delta holds its heads and what its tags name, even if the site does too.
-	maps.DeleteFunc(needed, func(d digest.Digest, _ bool) bool { return p.site[d] })
+	// A delta holds its heads and what its tags name, even if its base does too.
+	maps.DeleteFunc(needed, func(d digest.Digest, _ bool) bool { return p.omitted[d] })
 	for _, h := range r.next.Heads {
 		needed[h.Digest] = true
 	}
@@ -95,33 +95,11 @@ func (r *run) neededBlobs(p *plan) map[digest.Digest]bool {
 	return needed
 }
 
-// addStrayDamage removes damaged blobs that nothing needs, since a later run
-// would take them for whole.
-func (r *run) addStrayDamage(ctx context.Context, p *plan, out *removals) error {
-	var mu sync.Mutex
-	needed := r.neededBlobs(p)
-	err := parallel.Each(ctx, slices.Collect(maps.Keys(r.to.files)), atOnce, func(ctx context.Context, path string) error {
-		d, isBlob := layout.ParseBlobPath(path)
-		if !isBlob || needed[d] {
-			return nil
-		}
-		damaged, err := r.to.inspect(ctx, "", ocispec.Descriptor{Digest: d, Size: r.to.files[path]})
-		if damaged {
-			mu.Lock()
-			defer mu.Unlock()
-			out.blobs = append(out.blobs, path)
-		}
-		return err
-	})
-	out.blobs = sorted(out.blobs)
-	return err
-}
-
-func tagsOf(items []receipt.Item) map[tagged]bool {
-	tags := map[tagged]bool{}
+func tagsOf(items []receipt.Item) map[repoTag]bool {
+	tags := map[repoTag]bool{}
 	for _, item := range items {
 		for _, tag := range item.Tags {
-			tags[tagged{item.Repository, tag.Name}] = true
+			tags[repoTag{item.Repository, tag.Name}] = true
 		}
 	}
 	return tags
@@ -130,11 +108,11 @@ func tagsOf(items []receipt.Item) map[tagged]bool {
 // allTags returns the tags of the destination that are a mirror's. It lists
 // them, since a run that was stopped leaves some that no receipt has. Others'
 // tags in a registry's repositories of images are left alone.
-func (r *run) allTags(ctx context.Context) (map[tagged]bool, error) {
+func (r *run) allTags(ctx context.Context) (map[repoTag]bool, error) {
 	tags := tagsOf(r.before.receipt.Items)
 	for path := range r.to.files {
 		if repo, tag, ok := layout.ParseTagPath(path); ok {
-			tags[tagged{repo, tag}] = true
+			tags[repoTag{repo, tag}] = true
 		}
 	}
 	if r.to.tree != nil {
@@ -145,13 +123,13 @@ func (r *run) allTags(ctx context.Context) (map[tagged]bool, error) {
 		return nil, err
 	}
 	var mu sync.Mutex
-	return tags, parallel.Each(ctx, addons, atOnce, func(ctx context.Context, addon string) error {
+	return tags, parallel.Each(ctx, addons, concurrency, func(ctx context.Context, addon string) error {
 		listed, err := r.to.Tags(ctx, addon)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, tag := range listed {
 			if _, isVersion := bundle.VersionOfTag(tag); isVersion {
-				tags[tagged{addon, tag}] = true
+				tags[repoTag{addon, tag}] = true
 			}
 		}
 		return err
@@ -197,7 +175,9 @@ func (r *run) remove(ctx context.Context, views []string, out *removals) error {
 }
 
 func (r *run) removeFiles(ctx context.Context, paths []string) error {
-	return parallel.Each(ctx, paths, atOnce, func(ctx context.Context, path string) error { return r.to.tree.Files().Remove(ctx, path) })
+	return parallel.Each(ctx, paths, concurrency, func(ctx context.Context, path string) error {
+		return r.to.tree.Files().Remove(ctx, path)
+	})
 }
 
 func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
@@ -212,20 +192,20 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 		}
 		kept[repo][d] = true
 	}
-	err := parallel.Each(ctx, out.tags, atOnce, func(ctx context.Context, t tagged) error {
+	err := parallel.Each(ctx, out.tags, concurrency, func(ctx context.Context, t repoTag) error {
 		// A tag goes only with its manifest, which a tag that stays may share.
 		d, err := reg.Tag(ctx, t.repo, t.tag)
 		if err == nil && !kept[t.repo][d.Digest] {
 			return reg.DeleteTag(ctx, t.repo, t.tag, d.Digest)
 		}
-		return unless(err, store.ErrNotFound)
+		return ignore(err, store.ErrNotFound)
 	})
 	if err != nil {
 		return err
 	}
 	var emptied []string
 	for _, t := range out.tags {
-		if kept[t.repo] == nil && r.prunes() {
+		if kept[t.repo] == nil && r.mode.prune {
 			emptied = append(emptied, t.repo)
 		}
 	}

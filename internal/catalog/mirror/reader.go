@@ -13,7 +13,6 @@ import (
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/client"
 )
@@ -40,14 +39,14 @@ func persist(ctx context.Context, step func() error) error {
 	}
 }
 
-// surveyed gives a client the head that a survey has fetched, and asks the
+// prefetched gives a client the head that has been fetched already, and asks the
 // store only if the client wants a newer one.
-type surveyed struct {
+type prefetched struct {
 	store.Store
 	first func(context.Context, string) ([]byte, error)
 }
 
-func (s *surveyed) Head(ctx context.Context, name string) ([]byte, error) {
+func (s *prefetched) Head(ctx context.Context, name string) ([]byte, error) {
 	if first := s.first; first != nil {
 		s.first = nil
 		return first(ctx, name)
@@ -81,11 +80,11 @@ func (s reader) Blob(ctx context.Context, repo string, d ocispec.Descriptor) (io
 type opener func(context.Context, ocispec.Descriptor) (io.ReadCloser, error)
 
 // sourceRepo reads a repository of the source. What a delta leaves out is read
-// from the site.
+// from the destination.
 func (r *run) sourceRepo(repo string) opener {
 	return func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
 		if _, omitted := slices.BinarySearch(r.source.receipt.Omitted, d.Digest); omitted {
-			return r.to.Blob(ctx, r.to.holder(d, repo), d)
+			return r.to.Blob(ctx, r.to.repositoryWith(d, repo), d)
 		}
 		return r.from.Blob(ctx, repo, d)
 	}
@@ -101,22 +100,4 @@ func fetch(ctx context.Context, open opener, d ocispec.Descriptor) (data []byte,
 		return err
 	})
 	return data, err
-}
-
-// mending reads a repository for a repair: a manifest from the destination if
-// it is whole there, and all else from the first of the others that has it.
-func (r *run) mending(repo string, others ...opener) opener {
-	return func(ctx context.Context, d ocispec.Descriptor) (body io.ReadCloser, err error) {
-		if registry.IsManifest(d.MediaType) {
-			if data, err := store.Read(ctx, r.to, repo, d, registry.MaxManifestBytes); err == nil {
-				return store.Bytes(data)()
-			}
-		}
-		for _, open := range others {
-			if body, err = open(ctx, d); !errors.Is(err, store.ErrNotFound) {
-				break
-			}
-		}
-		return body, err
-	}
 }

@@ -22,7 +22,7 @@ func TestARefusedRunLeavesNoLeaseAtANewPlace(t *testing.T) {
 	w.push("origin", stable, "app@1.0.0")
 	for phrase, opts := range map[string]mirror.Options{
 		"add-on ap not found": {Addons: []string{"ap"}}, "channel beta not found": {Channels: []string{"beta"}},
-		"nothing fits": {Kubernetes: "1.20"}, "nothing to thin": {Platforms: []string{"linux/amd64"}},
+		"nothing fits": {Kubernetes: "1.20"}, "no images to filter": {Platforms: []string{"linux/amd64"}},
 	} {
 		for _, to := range []string{"new/site", "new/site.tar"} {
 			_, err := w.try("origin", to, opts)
@@ -49,7 +49,7 @@ func TestAnArchiveOfOtherFilesIsRefused(t *testing.T) {
 	w.ok(writer.Close())
 	testenv.WriteFile(t, w.path("images.tar"), archive.String())
 	_, err := w.try("origin", "images.tar", mirror.Options{Prune: true})
-	w.fails(err, "(oci-layout)", "--force")
+	w.refused(err, mirror.ErrConflict, "(oci-layout)")
 	w.equal("unchanged", testenv.ReadFile(t, w.path("images.tar")) == archive.String(), true)
 }
 
@@ -61,7 +61,7 @@ func TestAnOriginThatLostItsDescriptionIsNotTakenForAnEmptyPlace(t *testing.T) {
 	w.ok(os.Remove(w.path("origin", layout.CatalogPath)))
 	before := w.files("origin")
 	_, err := w.try("older", "origin", mirror.Options{Prune: true})
-	w.fails(err, layout.HeadPath("stable"), "--force")
+	w.refused(err, mirror.ErrConflict, layout.HeadPath("stable"))
 	w.equal("unchanged", maps.Equal(before, w.files("origin")), true)
 }
 
@@ -72,14 +72,14 @@ func TestAVersionFromElsewhereIsNotReplaced(t *testing.T) {
 	w.mirror("one", "site", mirror.Options{Views: someViews})
 	before := w.files("site")
 	_, err := w.try("two", "site", mirror.Options{Views: someViews})
-	w.fails(err, "other content as app@1.0.0", "--force")
+	w.refused(err, mirror.ErrConflict, "other content as app@1.0.0")
 	w.equal("unchanged", maps.Equal(before, w.files("site")), true)
 	w.equal("forced", w.mirror("two", "site", mirror.Options{Force: true, Prune: true}).Bundles.Copied, 1)
 
 	charts := testenv.StartRegistry(t).Host + "/charts"
 	theirs := images.Push(t, charts+"/app:1.0.0", images.Image(images.Layer("chart", 100)))
 	_, err = w.try("one", "oci://"+charts, mirror.Options{})
-	w.fails(err, charts+"/app holds tags", "(1.0.0)", "--force")
+	w.refused(err, mirror.ErrConflict, charts+"/app holds tags", "(1.0.0)")
 	got, _ := images.Pull(t, charts+"/app:1.0.0")
 	w.equal("their tag", got, theirs)
 	w.mirror("one", "oci://"+charts, mirror.Options{Force: true})

@@ -1,10 +1,6 @@
 package mirror
 
-import (
-	"fmt"
-	"strings"
-	"sync/atomic"
-)
+import "sync/atomic"
 
 // Report says what a run did or, with DryRun, would do.
 type Report struct {
@@ -30,6 +26,8 @@ type Report struct {
 	Gaps []Gap `json:"gaps,omitempty"`
 	// Failed lists the images that could not be fetched.
 	Failed []Failure `json:"failed,omitempty"`
+	// MissingImages are the images of new bundles that a mirror with images will lack.
+	MissingImages []string `json:"missingImages,omitempty"`
 	// Repositories are those that a registry must hold or let the run create.
 	Repositories []string `json:"repositories,omitempty"`
 	Warnings     []string `json:"warnings,omitempty"`
@@ -73,34 +71,6 @@ type Failure struct {
 	Reason  string   `json:"reason"`
 
 	err error
-}
-
-// ImagesError ends a run that did all but fetch some images. What it did is to be kept.
-type ImagesError struct{ Failed []Failure }
-
-func (e *ImagesError) Error() string {
-	var s strings.Builder
-	s.WriteString("these images could not be fetched; all else was mirrored, and the next run tries them again:")
-	for _, f := range e.Failed {
-		fmt.Fprintf(&s, "\n  %s (used by %s): %s", f.Image, abridge(f.Bundles, 3), f.Reason)
-	}
-	s.WriteString("\nif one is no image at all, its publisher can list it under notImages in bundlectl.yaml")
-	return s.String()
-}
-
-func (e *ImagesError) Unwrap() (causes []error) {
-	for _, f := range e.Failed {
-		causes = append(causes, f.err)
-	}
-	return causes
-}
-
-// abridge joins the first few of many names.
-func abridge(names []string, limit int) string {
-	if len(names) <= limit {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:limit], ", "), len(names)-limit)
 }
 
 // Progress may be read while a run goes on. A total is zero until it is known.

@@ -15,18 +15,18 @@ type selector struct {
 	ch    *channel.Channel
 	keep  int
 	picks map[string]channel.Pick
-	seen  map[wish]bool
+	seen  map[request]bool
 }
 
-// wish is a requirement as one cluster has it.
-type wish struct {
+// request is a requirement on one Kubernetes version.
+type request struct {
 	bundle.Requirement
 	cluster kube.Version
 }
 
 // selectEntries returns the selected entries of a channel by ADDON@VERSION.
 func selectEntries(ch *channel.Channel, opts Options) map[string]channel.Pick {
-	s := selector{ch, opts.Keep, map[string]channel.Pick{}, map[wish]bool{}}
+	s := selector{ch, opts.Keep, map[string]channel.Pick{}, map[request]bool{}}
 	addons := opts.Addons
 	if len(addons) == 0 {
 		addons = ch.Names()
@@ -42,7 +42,7 @@ func selectEntries(ch *channel.Channel, opts Options) map[string]channel.Pick {
 		within, _ := kube.ParseRange(opts.Kubernetes) // checked with the options
 		for _, cluster := range clusters(ch, within) {
 			for _, addon := range addons {
-				s.grant(wish{bundle.Requirement{Name: addon}, cluster})
+				s.satisfy(request{bundle.Requirement{Name: addon}, cluster})
 			}
 		}
 	}
@@ -55,10 +55,10 @@ func (s *selector) take(picks ...channel.Pick) {
 	}
 }
 
-// grant takes the versions that meet a wish, and what they require. Only those
+// satisfy takes the versions that meet a request, and what they require. Only those
 // that every such cluster would get count towards the number to keep, so a
 // version that is half rolled out comes on top.
-func (s *selector) grant(w wish) {
+func (s *selector) satisfy(w request) {
 	allowed, err := bundle.ParseConstraint(w.Version)
 	if s.seen[w] || err != nil {
 		return
@@ -83,7 +83,7 @@ func (s *selector) grant(w wish) {
 		}
 		s.take(e.Pick(w.Name))
 		for _, required := range e.Requires {
-			s.grant(wish{required, w.cluster})
+			s.satisfy(request{required, w.cluster})
 		}
 		if general {
 			kept++

@@ -90,13 +90,11 @@ func TestRedirect(t *testing.T) {
 
 func TestOptionsThatMakeNoSense(t *testing.T) {
 	for phrase, opts := range map[string]Options{
-		"want OLD=NEW":             {Images: AllImages, ImageSources: []string{"docker.io"}},
-		"--image-source …":         {Images: AllImages, ImageSources: []string{"docker.io=https://user:secret@proxy.test"}},
-		"need --images":            {ImageSources: []string{"docker.io=proxy.test"}},
-		"want OS/ARCH":             {Platforms: []string{"amd64"}},
-		"copies the whole catalog": {Writable: true, Keep: 1},
-		"--kubernetes":             {Kubernetes: "latest"},
-		"channel name":             {Channels: []string{"../x"}},
+		"want OLD=NEW":           {Images: AllImages, ImageSources: []string{"docker.io"}},
+		"image source …":         {Images: AllImages, ImageSources: []string{"docker.io=https://user:secret@proxy.test"}},
+		"want OS/ARCH":           {Platforms: []string{"amd64"}},
+		"not a Kubernetes range": {Kubernetes: "latest"},
+		"channel name":           {Channels: []string{"../x"}},
 	} {
 		if err := opts.Check(); err == nil || !strings.Contains(err.Error(), phrase) {
 			t.Errorf("got %v, want %q", err, phrase)

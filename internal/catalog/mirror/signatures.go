@@ -31,7 +31,7 @@ func addSignatures(ctx context.Context, j *job, source imageSource) error {
 	seen := map[digest.Digest]bool{}
 	for subjects := j.roots[:1:1]; len(subjects) > 0; {
 		var possible []*attachment
-		for n := range below(subjects) {
+		for n := range walk(subjects) {
 			if registry.IsManifest(n.MediaType) && !seen[n.Digest] {
 				seen[n.Digest] = true
 				for _, suffix := range []string{".sig", ".att", ".sbom", ""} {
@@ -39,7 +39,10 @@ func addSignatures(ctx context.Context, j *job, source imageSource) error {
 				}
 			}
 		}
-		if err := parallel.Each(ctx, possible, 4, func(ctx context.Context, a *attachment) error { return a.find(ctx, j, source) }); err != nil {
+		err := parallel.Each(ctx, possible, 4, func(ctx context.Context, a *attachment) error {
+			return a.find(ctx, j, source)
+		})
+		if err != nil {
 			return fmt.Errorf("its signatures: %w", err)
 		}
 		subjects = nil
@@ -47,7 +50,8 @@ func addSignatures(ctx context.Context, j *job, source imageSource) error {
 			if a.root == nil {
 				continue
 			}
-			if j.tag(a.tag(), a.root); a.suffix == "" {
+			j.tag(a.tag(), a.root)
+			if a.suffix == "" {
 				subjects = append(subjects, a.root.children...)
 			}
 		}
@@ -64,7 +68,7 @@ func (a *attachment) find(ctx context.Context, j *job, source imageSource) error
 		found, err = source.manifest(ctx, a.tag())
 	}
 	if err != nil {
-		return unless(err, store.ErrNotFound)
+		return ignore(err, store.ErrNotFound)
 	}
 	a.root, err = j.expandManifest(ctx, found)
 	return err

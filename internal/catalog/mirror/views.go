@@ -25,17 +25,17 @@ const (
 	// keysPath holds the paths of the views by key, so that a run can tell which
 	// have changed without reading any. It stays out of the receipt, which must be small.
 	keysPath = ".views"
-	// viewsAtOnce is how many different contents are worked on at once.
-	viewsAtOnce = 8
+	// viewConcurrency is how many different contents are worked on at once.
+	viewConcurrency = 8
 )
 
 // viewPlan is what must be done to the static views.
 type viewPlan struct {
-	site Site
-	// due are the views to write. Where doubtful, some may be right already.
-	due      []string
-	doubtful bool
-	stale    []string
+	views ViewSet
+	// due are the views to write. Where unrecorded, some may be right already.
+	due        []string
+	unrecorded bool
+	stale      []string
 	// keys is the new content of keysPath, if it has changed.
 	keys []byte
 
@@ -50,15 +50,15 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 	if err != nil || r.to.tree == nil {
 		return v, err
 	}
-	if v.site, err = NewSite(r.client, channels, &r.next, r.opts.IndexPage); err != nil {
+	if v.views, err = NewViewSet(r.client, channels, &r.next, r.opts.IndexPage); err != nil {
 		return nil, err
 	}
 	old := r.before.receipt
 	was := r.recordedKeys(ctx)
-	v.doubtful = was == nil
+	v.unrecorded = was == nil
 	byKey := map[string][]string{}
-	for _, path := range slices.Sorted(maps.Keys(v.site)) {
-		key := v.site[path].Key
+	for _, path := range slices.Sorted(maps.Keys(v.views)) {
+		key := v.views[path].Key
 		byKey[key] = append(byKey[key], path)
 		if _, there := r.to.files[path]; there && was[path] == key {
 			v.good[key] = path
@@ -66,22 +66,23 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 			v.due = append(v.due, path)
 		}
 	}
-	v.stale = v.site.Stale(slices.Collect(maps.Keys(r.to.files)))
-	if _, there := r.to.files[indexPath]; there && v.site[indexPath] == nil && r.ownsIndex() {
+	v.stale = v.views.Stale(slices.Collect(maps.Keys(r.to.files)))
+	if _, there := r.to.files[indexPath]; there && v.views[indexPath] == nil && r.ownsIndex() {
 		v.stale = append(v.stale, indexPath)
 	}
-	r.next.Counts.Views = len(v.site)
-	r.report.Views = Tally{Copied: len(v.due), Skipped: len(v.site) - len(v.due), Removed: len(v.stale)}
-	if was := old.Options.ImageRegistry; was != "" && len(v.site) > 0 && r.next.Options.ImageRegistry == "" {
-		r.warnf("the views named images in %s, and without --image-registry they name the original registries again", was)
+	r.next.Counts.Views = len(v.views)
+	r.report.Views = Tally{Copied: len(v.due), Skipped: len(v.views) - len(v.due), Removed: len(v.stale)}
+	if was := old.Options.ImageRegistry; was != "" && len(v.views) > 0 && r.next.Options.ImageRegistry == "" {
+		r.warnf("the views named images in %s, and now name the original registries again", was)
 	}
-	if len(v.site) == 0 {
+	if len(v.views) == 0 {
 		return v, nil
 	}
 	if v.keys, err = document.Marshal(byKey); err != nil {
 		return nil, err
 	}
-	if r.next.Views = digest.FromBytes(v.keys); r.next.Views == old.Views && !v.doubtful {
+	r.next.Views = digest.FromBytes(v.keys)
+	if r.next.Views == old.Views && !v.unrecorded {
 		v.keys = nil
 	}
 	return v, nil
@@ -91,7 +92,7 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 // that cannot be relied on.
 func (r *run) recordedKeys(ctx context.Context) map[string]string {
 	old := r.before.receipt
-	if !old.Finished || old.Views == "" || r.opts.Repair {
+	if !old.Finished || old.Views == "" || r.mode.recheck {
 		return nil
 	}
 	var byKey map[string][]string
@@ -116,7 +117,7 @@ func (r *run) allChannels(ctx context.Context, p *plan) (channels []*channel.Cha
 	}
 	for _, name := range r.before.names() {
 		recorded := r.next.Head(name) != nil
-		if r.source.ids[name] != "" || r.prunes() || r.before.receipt.IsDelta() || (recorded && len(r.opts.Views) == 0) {
+		if r.source.ids[name] != "" || r.mode.prune || r.before.receipt.IsDelta() || (recorded && len(r.opts.Views) == 0) {
 			continue
 		}
 		head, err := r.heldHead(ctx, name)
@@ -128,9 +129,10 @@ func (r *run) allChannels(ctx context.Context, p *plan) (channels []*channel.Cha
 			ch, err = r.load(ctx, head)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("channel %s, which %s holds from another run: %w; select it too and pass --repair, or drop it with --prune", name, r.to, err)
+			return nil, refuse(ErrOtherChannel, "channel %s, which %s holds from another run: %w", name, r.to, err)
 		}
-		if channels = append(channels, ch); !recorded {
+		channels = append(channels, ch)
+		if !recorded {
 			r.record(ch)
 		}
 	}
@@ -155,7 +157,10 @@ func (r *run) writeViews(ctx context.Context, v *viewPlan) error {
 	r.opts.Progress.TotalViews.Store(int64(len(v.due)))
 	pinned, moving := splitPinned(v.due)
 	for _, paths := range [][]string{pinned, moving} {
-		err := parallel.Each(ctx, v.site.Alike(paths), viewsAtOnce, func(ctx context.Context, alike []string) error { return r.writeAlike(ctx, v, alike) })
+		groups := v.views.GroupByContent(paths)
+		err := parallel.Each(ctx, groups, viewConcurrency, func(ctx context.Context, group []string) error {
+			return r.writeGroup(ctx, v, group)
+		})
 		if err != nil {
 			return err
 		}
@@ -166,23 +171,23 @@ func (r *run) writeViews(ctx context.Context, v *viewPlan) error {
 	return r.to.tree.Files().Write(ctx, keysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
 }
 
-// writeAlike writes paths that have one content. Its bytes are sent at most once.
-func (r *run) writeAlike(ctx context.Context, v *viewPlan, paths []string) error {
-	first, files := v.site[paths[0]], r.to.tree.Files()
+// writeGroup writes paths that have one content. Its bytes are sent at most once.
+func (r *run) writeGroup(ctx context.Context, v *viewPlan, paths []string) error {
+	first, files := v.views[paths[0]], r.to.tree.Files()
 	content := sync.OnceValues(func() ([]byte, error) { return first.Render(ctx) })
 	write := func(ctx context.Context, path string) error {
 		v.mu.Lock()
 		original := v.good[first.Key]
 		v.mu.Unlock()
-		right, err := r.isRight(ctx, v, path, content)
+		right, err := r.isCurrent(ctx, v, path, content)
 		switch {
 		case err != nil || right:
 		case original != "":
-			err = files.Copy(ctx, original, path, v.site[path].Headers)
+			err = files.Copy(ctx, original, path, v.views[path].Headers)
 		default:
 			var data []byte
 			if data, err = content(); err == nil {
-				err = files.Write(ctx, path, int64(len(data)), store.Bytes(data), v.site[path].Headers)
+				err = files.Write(ctx, path, int64(len(data)), store.Bytes(data), v.views[path].Headers)
 			}
 		}
 		if err != nil {
@@ -203,13 +208,13 @@ func (r *run) writeAlike(ctx context.Context, v *viewPlan, paths []string) error
 	if err := write(ctx, paths[0]); err != nil {
 		return err
 	}
-	return parallel.Each(ctx, paths[1:], atOnce/viewsAtOnce, write)
+	return parallel.Each(ctx, paths[1:], concurrency/viewConcurrency, write)
 }
 
-// isRight compares a view of which there is no record with what it should be.
-func (r *run) isRight(ctx context.Context, v *viewPlan, path string, content func() ([]byte, error)) (bool, error) {
+// isCurrent compares a view of which there is no record with what it should be.
+func (r *run) isCurrent(ctx context.Context, v *viewPlan, path string, content func() ([]byte, error)) (bool, error) {
 	size, there := r.to.files[path]
-	if !v.doubtful || !there {
+	if !v.unrecorded || !there {
 		return false, nil
 	}
 	want, err := content()

@@ -2,6 +2,7 @@ package mirror_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -52,6 +53,14 @@ func (w world) fails(err error, phrases ...string) {
 		if err == nil || !strings.Contains(err.Error(), phrase) {
 			w.Errorf("got %v, want an error with %q", err, phrase)
 		}
+	}
+}
+
+func (w world) refused(err, kind error, phrases ...string) {
+	w.Helper()
+	w.fails(err, phrases...)
+	if !errors.Is(err, kind) {
+		w.Errorf("got %v, want it to match %q", err, kind)
 	}
 }
 

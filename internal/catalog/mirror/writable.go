@@ -13,6 +13,14 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
+// setWritableMode makes the run copy all that the source has, and leave an origin.
+func (r *run) setWritableMode() {
+	r.mode.role = channel.Origin
+	r.mode.upToDate = r.holdsAllPushed
+	r.mode.addDocuments = r.addHistory
+	r.mode.addPicks = r.addPushed
+}
+
 // addHistory adds what an origin keeps of a channel's past: every head, and the
 // recent indexes with their lists, to which it can be rolled back.
 func (r *run) addHistory(ctx context.Context, c *channelPlan) error {
@@ -23,7 +31,7 @@ func (r *run) addHistory(ctx context.Context, c *channelPlan) error {
 	add := func(ref channel.Ref, data []byte) {
 		if !seen[ref.Digest] {
 			seen[ref.Digest] = true
-			c.documents.roots = append(c.documents.roots, &node{Blob: bundle.Blob{Descriptor: ref.Document(), Data: data}})
+			c.addDocument(ref, data)
 		}
 	}
 	age, oldest := 0, c.Head
@@ -31,11 +39,13 @@ func (r *run) addHistory(ctx context.Context, c *channelPlan) error {
 		if err != nil {
 			return err
 		}
-		if age++; head == c.Head {
+		age++
+		if head == c.Head {
 			continue
 		}
 		add(channel.RefTo(head.Raw), head.Raw)
-		if oldest = head; age > gc.KeptIndexes || r.source.catalog.Role != channel.Origin || seen[head.Index.Digest] {
+		oldest = head
+		if age > gc.KeptIndexes || r.source.catalog.Role != channel.Origin || seen[head.Index.Digest] {
 			continue
 		}
 		past, err := r.client.Load(ctx, head, nil)
@@ -65,7 +75,7 @@ func (r *run) addPushed(ctx context.Context, picks map[string]channel.Pick) erro
 		return err
 	}
 	var mu sync.Mutex
-	return parallel.Each(ctx, addons, atOnce, func(ctx context.Context, addon string) error {
+	return parallel.Each(ctx, addons, concurrency, func(ctx context.Context, addon string) error {
 		tags, err := r.from.Tags(ctx, addon)
 		if err != nil {
 			return err
@@ -93,8 +103,11 @@ func (r *run) addPushed(ctx context.Context, picks map[string]channel.Pick) erro
 // holdsAllPushed reports whether the destination has every version of the
 // source. The heads cannot tell, since a push to no channel moves none.
 func (r *run) holdsAllPushed(ctx context.Context) (bool, error) {
-	if err := persist(ctx, func() error { return r.before.loadHoldings(ctx) }); err != nil {
-		return false, r.mendable(err)
+	if !r.isUnchanged() {
+		return false, nil
+	}
+	if err := persist(ctx, func() error { return r.before.loadInventory(ctx) }); err != nil {
+		return false, r.mode.onDamage(err)
 	}
 	picks := map[string]channel.Pick{}
 	for _, item := range r.before.receipt.Items {

@@ -24,8 +24,8 @@ const defaultLeaseTime = time.Minute
 // ErrLeaseLost means that another run has taken the mirror over.
 var ErrLeaseLost = errors.New("another run took over the mirror")
 
-// claim is the stored lease. One with no holder is free.
-type claim struct {
+// record is the stored lease. One with no holder is free.
+type record struct {
 	Holder  string    `json:"holder,omitempty"`
 	Expires time.Time `json:"expires,omitzero"`
 	// Machine and PID let a run on the same machine see that the holder was killed.
@@ -71,26 +71,27 @@ func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, e
 		err = locker.Lock(ctx, waiting)
 	} else {
 		l.holder = rand.Text()
-		err = l.await(ctx, waiting)
+		err = l.acquire(ctx, waiting)
 	}
 	if err != nil {
 		return nil, err
 	}
 	l.Context, l.cancel = context.WithCancelCause(ctx)
-	l.renewer.Go(l.keep)
+	l.renewer.Go(l.renewUntilDone)
 	return l, nil
 }
 
-func (l *Lease) await(ctx context.Context, waiting func()) error {
-	var last claim
+func (l *Lease) acquire(ctx context.Context, waiting func()) error {
+	var last record
 	var since time.Time
 	for {
-		taken, err := l.replace(ctx, l.claim(), func(c claim) bool {
+		taken, err := l.replace(ctx, l.record(), func(c record) bool {
 			if c != last {
 				last, since = c, time.Now()
 			}
 			// The last test is for a holder whose clock runs ahead of ours.
-			return c.Holder == "" || c.Holder == l.holder || time.Now().After(c.Expires) || c.abandoned() || time.Since(since) > l.time
+			return c.Holder == "" || c.Holder == l.holder || time.Now().After(c.Expires) || c.abandoned() ||
+				time.Since(since) > l.time
 		})
 		if taken || err != nil {
 			return err
@@ -104,8 +105,8 @@ func (l *Lease) await(ctx context.Context, waiting func()) error {
 	}
 }
 
-func (l *Lease) claim() claim {
-	return claim{Holder: l.holder, Expires: time.Now().Add(l.time).UTC(), Machine: machine(), PID: os.Getpid()}
+func (l *Lease) record() record {
+	return record{Holder: l.holder, Expires: time.Now().Add(l.time).UTC(), Machine: machine(), PID: os.Getpid()}
 }
 
 // machine tells apart containers that share a host name, and gives neither away.
@@ -116,7 +117,7 @@ var machine = sync.OnceValue(func() string {
 	return digest.FromString(host + namespace + string(boot)).Encoded()[:16]
 })
 
-func (c claim) abandoned() bool {
+func (c record) abandoned() bool {
 	if c.Machine != machine() || c.PID <= 0 {
 		return false
 	}
@@ -128,12 +129,12 @@ func (c claim) abandoned() bool {
 	return errors.Is(p.Signal(syscall.Signal(0)), os.ErrProcessDone)
 }
 
-// replace stores next if may allows that of the present claim.
-func (l *Lease) replace(ctx context.Context, next claim, may func(claim) bool) (done bool, err error) {
+// replace stores next if the present record allows it.
+func (l *Lease) replace(ctx context.Context, next record, allowed func(record) bool) (done bool, err error) {
 	err = l.store.UpdateRecord(ctx, store.LeaseRecord, func(old []byte) ([]byte, error) {
-		var present claim
+		var present record
 		_ = json.Unmarshal(old, &present) // a damaged lease is a free one
-		if done = may(present); !done {
+		if done = allowed(present); !done {
 			return nil, nil
 		}
 		return document.Marshal(next)
@@ -141,13 +142,13 @@ func (l *Lease) replace(ctx context.Context, next claim, may func(claim) bool) (
 	return done, err
 }
 
-func (l *Lease) write(ctx context.Context, next claim) error {
+func (l *Lease) write(ctx context.Context, next record) error {
 	if l.holder == "" {
 		return nil
 	}
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
-	held, err := l.replace(ctx, next, func(c claim) bool { return c.Holder == l.holder })
+	held, err := l.replace(ctx, next, func(c record) bool { return c.Holder == l.holder })
 	if err == nil && !held {
 		err = fmt.Errorf("%s: %w", l.store, ErrLeaseLost)
 		l.cancel(err)
@@ -157,9 +158,9 @@ func (l *Lease) write(ctx context.Context, next claim) error {
 
 // Renew extends the lease, or fails with [ErrLeaseLost]. That happens by itself
 // too; call it before a step that only the holder may take.
-func (l *Lease) Renew() error { return l.write(l.Context, l.claim()) }
+func (l *Lease) Renew() error { return l.write(l.Context, l.record()) }
 
-func (l *Lease) keep() {
+func (l *Lease) renewUntilDone() {
 	for {
 		select {
 		case <-l.Context.Done():
@@ -176,5 +177,5 @@ func (l *Lease) Release() {
 	l.renewer.Wait()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(l.Context), 5*time.Second)
 	defer cancel()
-	_ = l.write(ctx, claim{})
+	_ = l.write(ctx, record{})
 }

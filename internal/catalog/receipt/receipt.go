@@ -29,7 +29,7 @@ type Receipt struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Summary
-	Holdings
+	Inventory
 }
 
 // Summary is the part that tells whether a run has anything to do.
@@ -66,7 +66,7 @@ type Options struct {
 	Release  string `json:"release,omitempty"`
 	Prune    bool   `json:"prune,omitempty"`
 	Writable bool   `json:"writable,omitempty"`
-	// Since makes this a delta. It is the Contents of the site that it is for.
+	// Since makes this a delta. It is the Contents of its base, the mirror that it is for.
 	Since digest.Digest `json:"since,omitempty"`
 }
 
@@ -87,13 +87,13 @@ type Counts struct {
 	Views   int `json:"views"`
 }
 
-// Holdings is the part that grows with the mirror.
-type Holdings struct {
+// Inventory is the part that grows with the mirror.
+type Inventory struct {
 	// Documents holds, by channel, the digests of its head, index and entry lists.
 	Documents map[string][]digest.Digest `json:"documents,omitempty"`
 	// Items are the bundles and images, sorted by name.
 	Items []Item `json:"items,omitempty"`
-	// Omitted lists the blobs that a delta leaves out because its site has them.
+	// Omitted lists the blobs that a delta leaves out because its base has them.
 	Omitted []digest.Digest `json:"omitted,omitempty"`
 	// Views is the digest of the file that says what each static view was made from.
 	Views digest.Digest `json:"views,omitempty"`
@@ -108,7 +108,7 @@ type Item struct {
 	Tags []Tag `json:"tags"`
 	// Blobs are the digests of all that the tags lead to, manifests included.
 	Blobs []digest.Digest `json:"blobs"`
-	// Platforms are those to which an image was thinned.
+	// Platforms are those to which an image was filtered.
 	Platforms []string `json:"platforms,omitempty"`
 	// Images are those that a bundle uses. It is absent until a run has needed them.
 	Images []string `json:"images,omitzero"`
@@ -140,11 +140,11 @@ func (s *Summary) Head(name string) *Head {
 	return nil
 }
 
-// IsDelta reports whether the mirror holds only what some site lacks.
+// IsDelta reports whether the mirror holds only what another one lacks.
 func (s *Summary) IsDelta() bool { return s.Options.Since != "" }
 
 // Blobs yields each digest with a repository that holds it, perhaps more than once.
-func (h *Holdings) Blobs() iter.Seq2[digest.Digest, string] {
+func (h *Inventory) Blobs() iter.Seq2[digest.Digest, string] {
 	return func(yield func(digest.Digest, string) bool) {
 		for _, documents := range h.Documents {
 			for _, d := range documents {
@@ -164,7 +164,7 @@ func (h *Holdings) Blobs() iter.Seq2[digest.Digest, string] {
 }
 
 // Digests returns the set of digests that are held.
-func (h *Holdings) Digests() map[digest.Digest]bool {
+func (h *Inventory) Digests() map[digest.Digest]bool {
 	set := map[digest.Digest]bool{}
 	for d := range h.Blobs() {
 		set[d] = true
@@ -173,7 +173,7 @@ func (h *Holdings) Digests() map[digest.Digest]bool {
 }
 
 // ByName returns the items by name.
-func (h *Holdings) ByName() map[string]Item {
+func (h *Inventory) ByName() map[string]Item {
 	items := make(map[string]Item, len(h.Items))
 	for _, item := range h.Items {
 		items[item.Name] = item

@@ -31,8 +31,8 @@ func ok(t testing.TB, err error) {
 func example() Receipt {
 	d := digest.FromString("x")
 	return Receipt{APIVersion: document.APIVersion, Kind: Kind,
-		Summary:  Summary{Finished: true, Heads: []Head{{"stable", "origin", 3, d}}},
-		Holdings: Holdings{Items: []Item{{Name: "app@1.0.0", Repository: "app", Tags: []Tag{{Name: "1.0.0", Digest: d}}, Blobs: []digest.Digest{d}}}},
+		Summary:   Summary{Finished: true, Heads: []Head{{"stable", "origin", 3, d}}},
+		Inventory: Inventory{Items: []Item{{Name: "app@1.0.0", Repository: "app", Tags: []Tag{{Name: "1.0.0", Digest: d}}, Blobs: []digest.Digest{d}}}},
 	}
 }
 
@@ -72,19 +72,19 @@ func testLease(t *testing.T, s store.Store) {
 	ended := exec.Command("true")
 	ok(t, ended.Run())
 	later := time.Now().Add(time.Hour)
-	for why, left := range map[string]claim{
+	for why, left := range map[string]record{
 		"released":             {},
 		"expired":              {Holder: "other", Expires: time.Now().Add(-time.Second)},
 		"held by a killed run": {Holder: "other", Expires: later, Machine: machine(), PID: ended.Process.Pid},
 	} {
-		_, err := first.replace(t.Context(), left, func(claim) bool { return true })
+		_, err := first.replace(t.Context(), left, func(record) bool { return true })
 		ok(t, err)
 		lease, err := take()
 		if err != nil {
 			t.Fatalf("%s: a lease that was %s is not free: %v", s, why, err)
 		}
 		ok(t, lease.Renew())
-		_, err = first.replace(t.Context(), claim{Holder: "usurper", Expires: later, Machine: "elsewhere", PID: ended.Process.Pid}, func(claim) bool { return true })
+		_, err = first.replace(t.Context(), record{Holder: "usurper", Expires: later, Machine: "elsewhere", PID: ended.Process.Pid}, func(record) bool { return true })
 		ok(t, err)
 		if err := lease.Renew(); !errors.Is(err, ErrLeaseLost) || !errors.Is(context.Cause(lease.Context), ErrLeaseLost) {
 			t.Errorf("%s: renewing a lost lease: %v", s, err)

@@ -19,7 +19,7 @@ import (
 const MaxBytes = 256 << 20
 
 // In a registry the receipt is a record that holds the summary and names a blob
-// with the holdings. So a run with nothing to do learns that in one round trip.
+// with the inventory. So a run with nothing to do learns that in one round trip.
 type splitReceipt struct {
 	Receipt
 	Rest *channel.Ref `json:"rest,omitempty"`
@@ -27,24 +27,24 @@ type splitReceipt struct {
 
 // Read returns a catalog's receipt, or fails with [store.ErrNotFound].
 func Read(ctx context.Context, s store.Store) (*Receipt, error) {
-	r, holdings, err := ReadSummary(ctx, s)
+	r, inventory, err := ReadSummary(ctx, s)
 	if err == nil {
-		err = holdings(ctx)
+		err = inventory(ctx)
 	}
 	return r, err
 }
 
-// ReadSummary is like [Read], but the receipt's holdings may be empty until the
+// ReadSummary is like [Read], but the receipt's inventory may be empty until the
 // function that it returns has been called.
-func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(context.Context) error, err error) {
+func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, inventory func(context.Context) error, err error) {
 	name := layout.ReceiptPath + " in " + s.String()
-	holdings = func(context.Context) error { return nil }
+	inventory = func(context.Context) error { return nil }
 	if store.FilesOf(s) != nil {
 		data, err := ReadRaw(ctx, s)
 		if err == nil {
 			r, err = Parse(name, data)
 		}
-		return r, holdings, err
+		return r, inventory, err
 	}
 	data, err := s.ReadRecord(ctx, store.ReceiptRecord, MaxBytes)
 	if err != nil {
@@ -52,7 +52,7 @@ func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(
 	}
 	var n splitReceipt
 	if r, err = Parse(name, data); err != nil || document.Unmarshal(data, Kind, &n) != nil || n.Rest == nil {
-		return r, holdings, err
+		return r, inventory, err
 	}
 	return r, func(ctx context.Context) error {
 		data, err := store.Read(ctx, s, layout.ChannelsRepo, n.Rest.Document(), MaxBytes)
@@ -63,7 +63,7 @@ func ReadSummary(ctx context.Context, s store.Store) (r *Receipt, holdings func(
 		}
 		rest, err := Parse(name, data)
 		if err == nil {
-			r.Holdings = rest.Holdings
+			r.Inventory = rest.Inventory
 		}
 		return err
 	}, nil
@@ -94,7 +94,7 @@ func ReadFile(path string) (*Receipt, error) {
 	}
 	r, err := parse(path, data)
 	if err == nil && r.Contents == "" { // a delta names its site by that
-		return nil, fmt.Errorf(`%s:1: it has no "contents": save the site's receipt again with "bundlectl mirror --receipt"`, path)
+		return nil, fmt.Errorf(`%s:1: it has no "contents": save the site's receipt again`, path)
 	}
 	return r, err
 }
@@ -103,7 +103,7 @@ func ReadFile(path string) (*Receipt, error) {
 // Counts of all but views.
 func Write(ctx context.Context, s store.Store, r Receipt) error {
 	r.APIVersion, r.Kind = document.APIVersion, Kind
-	held, err := document.Marshal(Receipt{APIVersion: r.APIVersion, Kind: Kind, Holdings: r.Holdings})
+	held, err := document.Marshal(Receipt{APIVersion: r.APIVersion, Kind: Kind, Inventory: r.Inventory})
 	if err != nil {
 		return err
 	}

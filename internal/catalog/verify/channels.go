@@ -32,7 +32,7 @@ func (c *checker) checkChannels(ctx context.Context, names []string) (channels [
 			c.report.Channels = append(c.report.Channels, Channel{name, head.Sequence})
 			ch, err = c.checkChannel(ctx, head)
 		}
-		if err := c.judge(subject, err); err != nil {
+		if err := c.record(subject, err); err != nil {
 			return nil, err
 		}
 		if ch != nil {
@@ -58,7 +58,8 @@ func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channe
 			c.problemf(subject, "its head, at sequence %d, is not the one that %s records", head.Sequence, layout.ReceiptPath)
 		}
 	}
-	if err := c.checkBlob(ctx, "the head of "+subject, layout.ChannelsRepo, channel.RefTo(head.Raw).Document()); err != nil {
+	stored := channel.RefTo(head.Raw).Document()
+	if err := c.checkBlob(ctx, "the head of "+subject, layout.ChannelsRepo, stored); err != nil {
 		return nil, err
 	}
 	if c.omitted(head.Index.Digest) {
@@ -72,13 +73,13 @@ func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channe
 	names := slices.DeleteFunc(ch.Names(), func(name string) bool { return c.omitted(ch.Index.Addon(name).Digest) })
 	whole, err := c.client.LoadLists(ctx, ch, names)
 	if err != nil {
-		return nil, errors.Join(err, parallel.Each(ctx, names, atOnce, func(ctx context.Context, name string) error {
+		return nil, errors.Join(err, parallel.Each(ctx, names, concurrency, func(ctx context.Context, name string) error {
 			_, err := c.client.LoadLists(ctx, ch, []string{name})
-			return c.judge(subject, err)
+			return c.record(subject, err)
 		}))
 	}
 	if c.report.Role == channel.Origin {
-		err = c.judge("the history of "+subject, c.checkHistory(ctx, head))
+		err = c.record("the history of "+subject, c.checkHistory(ctx, head))
 	}
 	return whole, err
 }
@@ -91,25 +92,28 @@ func (c *checker) checkHistory(ctx context.Context, current *channel.Head) error
 		if err != nil {
 			return err
 		}
-		if oldest, age = head, age+1; age > gc.KeptIndexes || c.wasRead(layout.ChannelsRepo, head.Index.Digest) {
+		oldest, age = head, age+1
+		if age > gc.KeptIndexes || c.wasRead(layout.ChannelsRepo, head.Index.Digest) {
 			continue
 		}
-		if _, err := c.store.Stat(ctx, layout.ChannelsRepo, head.Index.Digest); c.copied && errors.Is(err, store.ErrNotFound) {
+		_, err := c.store.Stat(ctx, layout.ChannelsRepo, head.Index.Digest)
+		if c.copied && errors.Is(err, store.ErrNotFound) {
 			continue
 		}
 		subject := fmt.Sprintf("sequence %d of channel %s", head.Sequence, head.Channel)
 		past, err := c.client.Load(ctx, head, nil)
 		if err == nil {
-			err = parallel.Each(ctx, past.Index.Addons, atOnce, func(ctx context.Context, a channel.Addon) error {
+			err = parallel.Each(ctx, past.Index.Addons, concurrency, func(ctx context.Context, a channel.Addon) error {
 				return c.checkBlob(ctx, subject, layout.ChannelsRepo, a.Document())
 			})
 		}
-		if err := c.judge(subject, err); err != nil {
+		if err := c.record(subject, err); err != nil {
 			return err
 		}
 	}
 	if oldest.Previous != nil && !c.copied {
-		c.problemf("the history of channel "+current.Channel, "the head before sequence %d, %s, is missing", oldest.Sequence, oldest.Previous.Digest)
+		c.problemf("the history of channel "+current.Channel, "the head before sequence %d, %s, is missing",
+			oldest.Sequence, oldest.Previous.Digest)
 	}
 	return nil
 }

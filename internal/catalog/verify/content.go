@@ -73,7 +73,7 @@ func (c *checker) checkBlob(ctx context.Context, subject, repo string, d ocispec
 		defer r.Close()
 		_, err = io.Copy(io.Discard, bundle.Verified(r, d))
 	}
-	return c.judge(subject, err)
+	return c.record(subject, err)
 }
 
 // checkGraph checks a manifest and all that it leads to.
@@ -94,11 +94,11 @@ func (c *checker) checkGraph(ctx context.Context, subject, repo string, d ocispe
 			return err
 		}
 	}
-	return c.judge(subject, err)
+	return c.record(subject, err)
 }
 
-// tagged is a tag that should be there.
-type tagged struct {
+// expectedTag is a tag that should be there.
+type expectedTag struct {
 	subject, repo, tag string
 	// want is the manifest that it should name, where anything says so.
 	want ocispec.Descriptor
@@ -120,7 +120,7 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 	}
 	for _, item := range items {
 		for _, tag := range item.Tags {
-			if t := newTagged(item.Repository, tag.Name); !item.Omitted {
+			if t := newExpectedTag(item.Repository, tag.Name); !item.Omitted {
 				t.subject, t.want = item.Name, tag.Descriptor()
 				tags[[2]string{t.repo, t.tag}] = t
 			}
@@ -134,9 +134,11 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 				if known, there := tags[key]; !there && c.receipt != nil {
 					leftOut[pick.String()] = true
 				} else if there && known.want.Digest != "" && known.want.Digest != pick.Digest {
-					c.problemf(pick.String(), "channel %s has it as %s, and it is also recorded as %s", ch.Head.Channel, pick.Digest, known.want.Digest)
+					c.problemf(pick.String(), "channel %s has it as %s, and it is also recorded as %s",
+						ch.Head.Channel, pick.Digest, known.want.Digest)
 				} else {
-					tags[key] = tagged{pick.String(), addon, key[1], pick.Bundle(), &pick, c.report.Role != channel.Origin && (!there || known.optional)}
+					optional := c.report.Role != channel.Origin && (!there || known.optional)
+					tags[key] = expectedTag{pick.String(), addon, key[1], pick.Bundle(), &pick, optional}
 				}
 			}
 		}
@@ -148,7 +150,7 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 			subjects[t.subject] = true
 		}
 	}
-	err = parallel.Each(ctx, slices.Collect(maps.Values(tags)), atOnce, c.checkTag)
+	err = parallel.Each(ctx, slices.Collect(maps.Values(tags)), concurrency, c.checkTag)
 	for _, p := range c.report.Problems {
 		delete(subjects, p.Subject)
 	}
@@ -156,8 +158,8 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 	return err
 }
 
-func newTagged(repo, tag string) tagged {
-	t := tagged{subject: strings.TrimPrefix(repo, layout.ImagesPrefix) + ":" + tag, repo: repo, tag: tag}
+func newExpectedTag(repo, tag string) expectedTag {
+	t := expectedTag{subject: strings.TrimPrefix(repo, layout.ImagesPrefix) + ":" + tag, repo: repo, tag: tag}
 	if version, ok := bundle.VersionOfTag(tag); ok && !strings.HasPrefix(repo, layout.ImagesPrefix) {
 		t.pick = &channel.Pick{Name: repo, Version: version}
 		t.subject = t.pick.String()
@@ -166,11 +168,11 @@ func newTagged(repo, tag string) tagged {
 }
 
 // listTags returns the tags that the catalog can list.
-func (c *checker) listTags(ctx context.Context) (map[[2]string]tagged, error) {
-	tags := map[[2]string]tagged{}
+func (c *checker) listTags(ctx context.Context) (map[[2]string]expectedTag, error) {
+	tags := map[[2]string]expectedTag{}
 	for path := range c.files {
 		if repo, tag, ok := layout.ParseTagPath(path); ok {
-			tags[[2]string{repo, tag}] = newTagged(repo, tag)
+			tags[[2]string{repo, tag}] = newExpectedTag(repo, tag)
 		}
 	}
 	if _, isTree := c.store.(store.FileStore); isTree {
@@ -181,12 +183,12 @@ func (c *checker) listTags(ctx context.Context) (map[[2]string]tagged, error) {
 		return nil, err
 	}
 	var mu sync.Mutex
-	return tags, parallel.Each(ctx, addons, atOnce, func(ctx context.Context, addon string) error {
+	return tags, parallel.Each(ctx, addons, concurrency, func(ctx context.Context, addon string) error {
 		listed, err := c.store.Tags(ctx, addon)
 		mu.Lock()
 		defer mu.Unlock()
 		for _, tag := range listed {
-			if t := newTagged(addon, tag); t.pick != nil {
+			if t := newExpectedTag(addon, tag); t.pick != nil {
 				tags[[2]string{addon, tag}] = t
 			}
 		}
@@ -194,7 +196,7 @@ func (c *checker) listTags(ctx context.Context) (map[[2]string]tagged, error) {
 	})
 }
 
-func (c *checker) checkTag(ctx context.Context, t tagged) error {
+func (c *checker) checkTag(ctx context.Context, t expectedTag) error {
 	got, err := c.store.Tag(ctx, t.repo, t.tag)
 	switch {
 	case errors.Is(err, store.ErrNotFound) && t.optional:
@@ -203,13 +205,14 @@ func (c *checker) checkTag(ctx context.Context, t tagged) error {
 	case errors.Is(err, store.ErrNotFound):
 		c.problemf(t.subject, "its tag %s is missing", t.tag)
 	case err != nil:
-		if err := c.judge(t.subject, err); err != nil {
+		if err := c.record(t.subject, err); err != nil {
 			return err
 		}
 	case t.want.Digest == "":
 		t.want = got
 	case got.Digest != t.want.Digest || got.Size != t.want.Size:
-		c.problemf(t.subject, "its tag %s names %s of %d bytes, and should name %s of %d", t.tag, got.Digest, got.Size, t.want.Digest, t.want.Size)
+		c.problemf(t.subject, "its tag %s names %s of %d bytes, and should name %s of %d",
+			t.tag, got.Digest, got.Size, t.want.Digest, t.want.Size)
 	}
 	if t.want.Digest == "" {
 		return nil
@@ -228,12 +231,13 @@ func (c *checker) checkTag(ctx context.Context, t tagged) error {
 	} else if cause := errors.Unwrap(err); cause != nil { // without the name, which is the subject
 		err = cause
 	}
-	return c.judge(t.subject, err)
+	return c.record(t.subject, err)
 }
 
 // checkOtherBlobs reads what nothing refers to, since a later run would rely on it.
 func (c *checker) checkOtherBlobs(ctx context.Context) error {
-	return parallel.Each(ctx, slices.Collect(maps.Keys(c.files)), atOnce, func(ctx context.Context, path string) error {
+	paths := slices.Collect(maps.Keys(c.files))
+	return parallel.Each(ctx, paths, concurrency, func(ctx context.Context, path string) error {
 		d, isBlob := layout.ParseBlobPath(path)
 		if !isBlob || c.wasRead("", d) {
 			return nil
@@ -247,6 +251,6 @@ func (c *checker) checkOtherBlobs(ctx context.Context) error {
 		defer r.Close()
 		_, err = io.Copy(io.Discard, bundle.Verified(r, ocispec.Descriptor{Digest: d, Size: c.files[path]}))
 		c.markRead("", d)
-		return c.judge(path, err)
+		return c.record(path, err)
 	})
 }

@@ -1,5 +1,5 @@
 // Package verify checks a whole catalog: every head, digest, tag and static
-// view. It only reads. Mending is left to "mirror --repair".
+// view. It only reads. Repair is left to package mirror.
 package verify
 
 import (
@@ -24,8 +24,8 @@ import (
 	"bundlectl.dev/pkg/trust"
 )
 
-// atOnce is how many things are read at a time.
-const atOnce = 16
+// concurrency is how many things are read at a time.
+const concurrency = 16
 
 // Options says what is accepted. The zero value checks no signature.
 type Options struct {
@@ -78,9 +78,6 @@ func (r *Report) Err() error {
 	}
 	if more := len(r.Problems) - shown; more > 0 {
 		fmt.Fprintf(&s, "\n  and %d more, which -o json lists", more)
-	}
-	if r.Role != channel.Origin {
-		s.WriteString("\nTo mend a mirror, run the command that made it again, with --repair.")
 	}
 	return fmt.Errorf("%s: %w:%s", r.Catalog, bundle.ErrIntegrity, s.String())
 }
@@ -141,7 +138,7 @@ func Run(ctx context.Context, s store.Store, opts Options) (*Report, error) {
 	return &c.report, nil
 }
 
-// isAboutChannel reports whether the views cannot be judged, since they follow from the channels.
+// isAboutChannel reports whether the views cannot be checked, since they follow from the channels.
 func isAboutChannel(p Problem) bool { return strings.HasPrefix(p.Subject, "channel ") }
 
 func (c *checker) problemf(subject, format string, args ...any) {
@@ -150,8 +147,8 @@ func (c *checker) problemf(subject, format string, args ...any) {
 	c.report.Problems = append(c.report.Problems, Problem{subject, fmt.Sprintf(format, args...)})
 }
 
-// judge records a fault of the catalog's, and returns any other error.
-func (c *checker) judge(subject string, err error) error {
+// record records a fault of the catalog's, and returns any other error.
+func (c *checker) record(subject string, err error) error {
 	switch {
 	case errors.Is(err, bundle.ErrIntegrity), errors.Is(err, trust.ErrUntrusted):
 		c.problemf(subject, "%s", strings.ReplaceAll(err.Error(), bundle.ErrIntegrity.Error()+": ", ""))
@@ -176,7 +173,7 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 	catalog, catalogErr := c.store.Catalog(ctx)
 	if catalogErr == nil {
 		c.report.Role, names = catalog.Role, slices.Clone(catalog.Channels)
-	} else if err := c.judge(layout.CatalogPath, catalogErr); err != nil {
+	} else if err := c.record(layout.CatalogPath, catalogErr); err != nil {
 		return nil, catalogErr
 	}
 	if listErr != nil {
@@ -198,10 +195,11 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 		return nil, layout.NoCatalog{At: c.store}
 	case c.report.Role == channel.Origin: // its receipt, if any, is of the day on which it moved
 	case absent && c.overHTTP():
-		c.report.Warnings = append(c.report.Warnings, "the host gives no mirror.json, so images and static views are not checked")
+		c.report.Warnings = append(c.report.Warnings,
+			"the host gives no mirror.json, so images and static views are not checked")
 	case absent && c.report.Role == "":
 	case err != nil:
-		return names, c.judge(layout.ReceiptPath, err)
+		return names, c.record(layout.ReceiptPath, err)
 	default:
 		c.receipt = rec
 		if !rec.Finished {
@@ -238,7 +236,7 @@ func (c *checker) overHTTP() bool {
 	return isTree && c.files == nil
 }
 
-// omitted reports whether a delta leaves a blob to its site.
+// omitted reports whether a delta leaves a blob to its base.
 func (c *checker) omitted(d digest.Digest) bool {
 	if c.receipt == nil {
 		return false

@@ -27,15 +27,16 @@ func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) e
 	if c.receipt.Options.Release != buildinfo.Version() || c.overHTTP() {
 		page = nil
 	}
-	site, err := mirror.NewSite(c.client, channels, c.receipt, page)
+	views, err := mirror.NewViewSet(c.client, channels, c.receipt, page)
 	if err != nil {
 		return err
 	}
-	for _, path := range site.Stale(slices.Collect(maps.Keys(c.files))) {
+	for _, path := range views.Stale(slices.Collect(maps.Keys(c.files))) {
 		c.problemf(path, "this view should not be there")
 	}
-	return parallel.Each(ctx, site.Alike(slices.Collect(maps.Keys(site))), atOnce, func(ctx context.Context, paths []string) error {
-		want, err := site[paths[0]].Render(ctx)
+	groups := views.GroupByContent(slices.Collect(maps.Keys(views)))
+	return parallel.Each(ctx, groups, concurrency, func(ctx context.Context, paths []string) error {
+		want, err := views[paths[0]].Render(ctx)
 		if errors.Is(err, bundle.ErrIntegrity) { // the bundle has been named
 			return nil
 		} else if err != nil {
@@ -49,7 +50,7 @@ func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) e
 			case err == nil, errors.Is(err, bundle.ErrIntegrity):
 				c.problemf(path, "this view is not what the channel and its bundles give")
 			default:
-				if err := c.judge(path, err); err != nil {
+				if err := c.record(path, err); err != nil {
 					return err
 				}
 			}

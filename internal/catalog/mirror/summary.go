@@ -12,30 +12,31 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-// account works out what the destination holds once the plan is carried out,
+// summarize works out what the destination holds once the plan is carried out,
 // for the receipt and the report.
-func (r *run) account(p *plan) {
-	r.accountChannels(p)
+func (r *run) summarize(p *plan) {
+	r.summarizeChannels(p)
 	items := map[string]receipt.Item{}
 	for name, item := range p.held {
-		if !r.prunes() && r.to.hasAll(item) {
+		if !r.mode.prune && r.to.hasAll(item) {
 			items[name] = item
 		}
 	}
 	needed := map[digest.Digest]bool{}
 	for _, j := range p.jobs() {
 		if j.failure != nil {
-			r.accountFailure(j, p, items)
+			r.recordFailure(j, p, items)
 			continue
 		}
 		for _, d := range j.Blobs {
 			needed[d] = true
 		}
-		r.report.Bytes, r.report.Blobs.Copied = r.report.Bytes+j.bytes, r.report.Blobs.Copied+j.blobs
+		r.report.Bytes += j.bytes
+		r.report.Blobs.Copied += j.blobs
 		if len(j.Tags) == 0 {
 			continue
 		}
-		j.Omitted = j.held && r.opts.Since != nil
+		j.Omitted = j.held && r.mode.base != nil
 		items[j.Name] = j.Item
 		tally := &r.report.Bundles
 		if j.IsImage() {
@@ -50,14 +51,14 @@ func (r *run) account(p *plan) {
 	}
 	r.report.Blobs.Skipped = len(needed) - r.report.Blobs.Copied
 	for d := range needed {
-		if p.site[d] {
+		if p.omitted[d] {
 			r.next.Omitted = append(r.next.Omitted, d)
 		}
 	}
 	slices.Sort(r.next.Omitted)
 	r.next.Items = withoutMovedTags(items, p)
 
-	held := holder(&r.next)
+	held := holdsBundle(&r.next)
 	for _, c := range p.channels {
 		r.report.Gaps = append(r.report.Gaps, gaps(c.Channel, held)...)
 	}
@@ -70,18 +71,20 @@ func (r *run) account(p *plan) {
 	}
 }
 
-func (r *run) accountChannels(p *plan) {
+func (r *run) summarizeChannels(p *plan) {
 	old := r.before.receipt
 	r.next.Documents = map[string][]digest.Digest{}
 	for _, h := range old.Heads {
-		if r.source.ids[h.Channel] == "" && r.before.ids[h.Channel] == headID(h.Digest) && !r.prunes() {
+		if r.source.ids[h.Channel] == "" && r.before.ids[h.Channel] == headID(h.Digest) && !r.mode.prune {
 			r.next.Heads, r.next.Documents[h.Channel] = append(r.next.Heads, h), old.Documents[h.Channel]
 		}
 	}
 	r.report.Channels = []ChannelReport{}
 	for _, c := range p.channels {
 		r.record(c.Channel)
-		r.report.Channels = append(r.report.Channels, ChannelReport{Name: c.Head.Channel, Previous: c.previous, Sequence: c.Head.Sequence})
+		r.report.Channels = append(r.report.Channels, ChannelReport{
+			Name: c.Head.Channel, Previous: c.previous, Sequence: c.Head.Sequence,
+		})
 	}
 }
 
@@ -96,18 +99,20 @@ func (r *run) record(ch *channel.Channel) {
 	slices.SortFunc(r.next.Heads, func(a, b receipt.Head) int { return strings.Compare(a.Channel, b.Channel) })
 }
 
-func (r *run) accountFailure(j *job, p *plan, items map[string]receipt.Item) {
+func (r *run) recordFailure(j *job, p *plan, items map[string]receipt.Item) {
 	if j.optional {
 		r.warnf("%s is damaged and is not in %s, so it is dropped: %v", j.Name, r.from, j.failure)
 		delete(items, j.Name)
 		p.dropped = append(p.dropped, j.Item)
 		return
 	}
-	if item, ok := p.held[j.Name]; ok && r.opts.Since == nil && r.to.hasAll(item) {
+	if item, ok := p.held[j.Name]; ok && r.mode.base == nil && r.to.hasAll(item) {
 		items[j.Name] = item // the copy from an earlier run is better than none
 	}
 	r.next.Missing = append(r.next.Missing, j.Name)
-	r.report.Failed = append(r.report.Failed, Failure{Image: j.Name, Bundles: j.users, Reason: j.failure.Error(), err: j.failure})
+	r.report.Failed = append(r.report.Failed, Failure{
+		Image: j.Name, Bundles: j.users, Reason: j.failure.Error(), err: j.failure,
+	})
 }
 
 // withoutMovedTags returns the items sorted, less the side tags that this run
@@ -133,8 +138,8 @@ func withoutMovedTags(items map[string]receipt.Item, p *plan) []receipt.Item {
 	return list
 }
 
-// holder returns a test for whether a mirror has a bundle.
-func holder(rec *receipt.Receipt) func(channel.Pick) bool {
+// holdsBundle returns a test for whether a mirror has a bundle.
+func holdsBundle(rec *receipt.Receipt) func(channel.Pick) bool {
 	items := rec.ByName()
 	return func(pick channel.Pick) bool {
 		item, ok := items[pick.String()]

@@ -26,9 +26,9 @@ const (
 // IndexPage makes a mirror's front page. Has reports whether the mirror holds a view.
 type IndexPage func(channels []*channel.Channel, has func(path string) bool) ([]byte, error)
 
-// Site is the static views of a mirror, by path. They follow from its heads,
+// ViewSet is the static views of a mirror, by path. They follow from its heads,
 // the bundles that it holds and its options, and from nothing else.
-type Site map[string]*View
+type ViewSet map[string]*View
 
 // View is a file's content before it is made. Paths with the same content share one Key.
 type View struct {
@@ -43,13 +43,13 @@ func isView(path string) bool {
 	return err == nil && route.Path() == path
 }
 
-// NewSite works out the views of a mirror with this receipt, whose channels are
+// NewViewSet works out the views of a mirror with this receipt, whose channels are
 // loaded whole and whose bundles c can read. Page may be nil.
-func NewSite(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage) (Site, error) {
+func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage) (ViewSet, error) {
 	if len(rec.Options.Views) == 0 {
-		return Site{}, nil
+		return ViewSet{}, nil
 	}
-	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry}, Held: holder(rec)}
+	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry}, Held: holdsBundle(rec)}
 	for _, name := range rec.Options.Views {
 		sel.Families = append(sel.Families, routes.Family(name))
 	}
@@ -62,19 +62,22 @@ func NewSite(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt
 		}
 		maps.Copy(docs, own)
 	}
-	site, memory := Site{}, semaphore.NewWeighted(renderBytes)
+	views, memory := ViewSet{}, semaphore.NewWeighted(renderBytes)
 	for path, doc := range docs {
-		site[path] = &View{doc.Key, doc.Headers, func(ctx context.Context) ([]byte, error) { return render(ctx, c, doc, memory) }}
+		views[path] = &View{doc.Key, doc.Headers, func(ctx context.Context) ([]byte, error) {
+			return render(ctx, c, doc, memory)
+		}}
 	}
 	if page == nil {
-		return site, nil
+		return views, nil
 	}
 	html, err := page(channels, func(path string) bool { return docs[path] != nil })
-	site[indexPath] = &View{
-		digest.FromBytes(html).Encoded()[:32], store.Headers{ContentType: "text/html; charset=utf-8", CacheControl: store.CacheBriefly},
+	views[indexPath] = &View{
+		digest.FromBytes(html).Encoded()[:32],
+		store.Headers{ContentType: "text/html; charset=utf-8", CacheControl: store.CacheBriefly},
 		func(context.Context) ([]byte, error) { return html, nil },
 	}
-	return site, err
+	return views, err
 }
 
 // pinnedViews returns the immutable view of every bundle that is held, since
@@ -85,7 +88,8 @@ func pinnedViews(rec *receipt.Receipt, sel routes.Selection) map[string]*routes.
 		for _, item := range rec.Items {
 			if addon, version, _ := strings.Cut(item.Name, "@"); family == routes.FamilyChannels && !item.IsImage() {
 				route := routes.Route{Kind: routes.Package, Addon: addon, Version: version}
-				pick := channel.Pick{Name: addon, Version: version, Ref: channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}}
+				ref := channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}
+				pick := channel.Pick{Name: addon, Version: version, Ref: ref}
 				if isView(route.Path()) {
 					docs[route.Path()] = routes.PlanPinned(pick, route, sel.Options)
 				}
@@ -121,8 +125,8 @@ func render(ctx context.Context, c *client.Client, doc *routes.Doc, memory *sema
 	})
 }
 
-// Alike groups paths by their content, each group sorted.
-func (s Site) Alike(paths []string) (groups [][]string) {
+// GroupByContent groups paths by their content, each group sorted.
+func (s ViewSet) GroupByContent(paths []string) (groups [][]string) {
 	at := map[string]int{}
 	for _, path := range sorted(paths) {
 		i, ok := at[s[path].Key]
@@ -135,8 +139,8 @@ func (s Site) Alike(paths []string) (groups [][]string) {
 	return groups
 }
 
-// Stale returns those of a tree's files that are views, and no longer the site's.
-func (s Site) Stale(paths []string) (stale []string) {
+// Stale returns those of a tree's files that are views, and no longer the set's.
+func (s ViewSet) Stale(paths []string) (stale []string) {
 	for _, path := range sorted(paths) {
 		if s[path] == nil && isView(path) {
 			stale = append(stale, path)

@@ -1,0 +1,136 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/opencontainers/go-digest"
+
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+)
+
+// readHeads parses the source's heads, and verifies them if any key is trusted.
+func (r *run) readHeads(ctx context.Context) error {
+	if r.heads != nil {
+		return nil
+	}
+	names := r.source.names()
+	heads := make([]*channel.Head, len(names))
+	err := parallel.Each(ctx, names, concurrency, func(ctx context.Context, name string) (err error) {
+		again := false
+		return persist(ctx, func() error {
+			heads[slices.Index(names, name)], err = r.readHead(ctx, name, again)
+			again = true
+			return err
+		})
+	})
+	if err == nil {
+		r.heads = heads
+	}
+	return err
+}
+
+func (r *run) readHead(ctx context.Context, name string, again bool) (*channel.Head, error) {
+	source := &prefetched{Store: r.from}
+	if !again {
+		source.first = r.source.head
+	}
+	head, err := newClient(source, r.opts).Head(ctx, name)
+	if _, isTree := r.from.(store.FileStore); err != nil || !isTree || r.opts.Client.Verifier != nil {
+		return head, err
+	}
+	// Neither a digest nor a signature has vouched for these bytes, and a changed
+	// sequence would stick. But every head is also stored under its digest.
+	_, err = r.from.Stat(ctx, layout.ChannelsRepo, digest.FromBytes(head.Raw))
+	if errors.Is(err, store.ErrNotFound) && !slices.Contains(r.source.receipt.Omitted, digest.FromBytes(head.Raw)) {
+		return nil, fmt.Errorf("%w: the head of channel %s in %s matches no blob there, so it is damaged",
+			bundle.ErrIntegrity, name, r.from)
+	}
+	return head, ignore(err, store.ErrNotFound)
+}
+
+// checkLostHeads refuses to prune a channel that the source still lists. One
+// that was mirrored has had a head, so that is lost rather than yet to come.
+func (r *run) checkLostHeads() error {
+	if !r.opts.Prune || r.opts.Force || len(r.opts.Channels) > 0 {
+		return nil
+	}
+	for _, name := range r.source.catalog.Channels {
+		if r.source.ids[name] == "" && r.before.ids[name] != "" {
+			return refuse(ErrLostHead, "%w: %s lists channel %s and has no head for it, so pruning would remove it from %s",
+				bundle.ErrIntegrity, r.from, name, r.to)
+		}
+	}
+	return nil
+}
+
+// heldHead returns the head that the destination has, or nil if it has none or
+// a damaged one.
+func (r *run) heldHead(ctx context.Context, name string) (head *channel.Head, err error) {
+	if r.before.ids[name] == "" {
+		return nil, nil
+	}
+	err = persist(ctx, func() error {
+		data, err := r.before.head(ctx, name)
+		if err == nil {
+			head, err = channel.ParseHead(data)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, r.mode.onDamage(fmt.Errorf("the head of channel %s in %s: %w", name, r.to, err))
+	}
+	return head, nil
+}
+
+func recordOf(h *channel.Head) receipt.Head {
+	return receipt.Head{Channel: h.Channel, Origin: h.Origin, Sequence: h.Sequence, Digest: digest.FromBytes(h.Raw)}
+}
+
+// previousHead is the head that a mirror had for a channel.
+type previousHead struct {
+	// record is nil for a new channel.
+	record *receipt.Head
+	// head is nil where only the record is at hand.
+	head *channel.Head
+	// where names the mirror in messages.
+	where string
+}
+
+func (r *run) storedHead(name string, stored *channel.Head) previousHead {
+	if stored == nil {
+		return previousHead{record: r.before.receipt.Head(name), where: r.to.String()}
+	}
+	return previousHead{record: new(recordOf(stored)), head: stored, where: r.to.String()}
+}
+
+// checkHead refuses to take a channel back, or to another line of history.
+func (r *run) checkHead(ctx context.Context, head *channel.Head) error {
+	name := head.Channel
+	stored, err := r.heldHead(ctx, name)
+	if err != nil || r.opts.Force {
+		return err
+	}
+	previous := r.mode.previousHead(name, stored)
+	switch have, where := previous.record, previous.where; {
+	case have == nil:
+		return nil
+	case have.Origin != head.Origin:
+		return refuse(ErrConflict, "channel %s in %s comes from origin %q, and in %s from origin %q",
+			name, where, have.Origin, r.from, head.Origin)
+	case have.Sequence > head.Sequence:
+		return refuse(ErrConflict, "channel %s is at sequence %d in %s, and at the older %d in %s",
+			name, have.Sequence, where, head.Sequence, r.from)
+	case have.Sequence == head.Sequence && previous.head != nil && previous.head.Index != head.Index:
+		return refuse(ErrConflict, "channel %s is at sequence %d in both %s and %s, with other content",
+			name, head.Sequence, where, r.from)
+	}
+	return nil
+}
