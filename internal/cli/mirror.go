@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -18,7 +17,18 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-func init() { register(newMirror) }
+func init() {
+	register(newMirror)
+	addHint(mirror.ErrIsOrigin,
+		"--force turns it into a mirror or, with --writable, replaces the channels that both have.")
+	addHint(mirror.ErrConflict, "To replace what is there, pass --force.")
+	addHint(mirror.ErrOtherChannel, "Select it too and pass --repair, or drop it with --prune.")
+	addHint(mirror.ErrUnknownRole, "If the destination is a mirror, run again with --repair --force.")
+	addHint(mirror.ErrDamaged, "Run again with --repair.")
+	addHint(mirror.ErrLostHead, "Repair the source, or name the channels to keep with --channel.")
+	addHint(mirror.ErrNoChannels, "Versions that are in no channel are copied only by --writable.")
+	addHint(mirror.ErrNoImages, "Pass --images, or leave out --platform.")
+}
 
 type mirrorFlags struct {
 	trustFlags
@@ -137,32 +147,6 @@ func (f *mirrorFlags) checkCombinations() error {
 	return nil
 }
 
-// advise adds to a refusal the flags that get past it.
-func (f *mirrorFlags) advise(err error) error {
-	overOrigin := "--force would turn it into a mirror"
-	if f.Writable {
-		overOrigin = "--force would copy over it, and replace the channels that both have"
-	}
-	for _, way := range []struct {
-		refusal error
-		advice  string
-	}{
-		{mirror.ErrIsOrigin, overOrigin},
-		{mirror.ErrConflict, "--force replaces what is there"},
-		{mirror.ErrOtherChannel, "select it too and pass --repair, or drop it with --prune"},
-		{mirror.ErrUnknownRole, "if it is a mirror, run again with --repair --force"},
-		{mirror.ErrDamaged, "run again with --repair"},
-		{mirror.ErrLostHead, "repair the source, or name the channels to keep with --channel"},
-		{mirror.ErrNoChannels, "versions that are in none are copied only by --writable"},
-		{mirror.ErrNoImages, "pass --images, or leave out --platform"},
-	} {
-		if errors.Is(err, way.refusal) {
-			return fmt.Errorf("%w; %s", err, way.advice)
-		}
-	}
-	return err
-}
-
 func indexPage(channels []*channel.Channel, has func(string) bool) ([]byte, error) {
 	return web.StaticIndex(channels, web.StaticOptions{Has: has})
 }
@@ -191,7 +175,7 @@ func (f *mirrorFlags) run(cmd *cobra.Command, a *app, fromAddress, toAddress str
 	report, failed := mirror.Run(ctx, from, to, f.Options)
 	stop()
 	if failed != nil && !errors.As(failed, new(*mirror.ImagesError)) {
-		return f.advise(failed)
+		return failed
 	}
 	if !f.DryRun {
 		if err := closeWithReceipt(ctx, to, f.receipt); err != nil {

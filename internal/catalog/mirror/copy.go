@@ -173,7 +173,7 @@ func (c copier) copyNodes(ctx context.Context, j *job, nodes []*node) error {
 			return nil
 		}
 		err := c.limited(ctx, n.Size, func() error {
-			return persist(ctx, func() error { return c.transfer(ctx, j, n) })
+			return refetch.Do(ctx, func() error { return c.transfer(ctx, j, n) })
 		})
 		if err == nil && c.damaged[n.Digest] {
 			err = c.checkRepaired(ctx, j.Repository, n.Descriptor)

@@ -12,8 +12,8 @@ func (r *run) setDeltaMode(base *receipt.Receipt) {
 	r.mode.base = base
 	r.mode.prune = true
 	r.mode.checkDestination = r.checkDeltaDestination
-	r.mode.previousHead = func(name string, _ *channel.Head) previousHead {
-		return previousHead{record: base.Head(name), where: "the site"}
+	r.mode.previousHead = func(name string, _ *channel.Head) (*receipt.Head, string) {
+		return base.Head(name), "the site"
 	}
 	r.mode.reusable = func(receipt.Item) bool { return true }
 	r.mode.addItems = nil

@@ -14,6 +14,7 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/trust"
 )
 
 // readHeads parses the source's heads, and verifies them if any key is trusted.
@@ -25,7 +26,7 @@ func (r *run) readHeads(ctx context.Context) error {
 	heads := make([]*channel.Head, len(names))
 	err := parallel.Each(ctx, names, concurrency, func(ctx context.Context, name string) (err error) {
 		again := false
-		return persist(ctx, func() error {
+		return refetch.Do(ctx, func() error {
 			heads[slices.Index(names, name)], err = r.readHead(ctx, name, again)
 			again = true
 			return err
@@ -77,7 +78,7 @@ func (r *run) heldHead(ctx context.Context, name string) (head *channel.Head, er
 	if r.before.ids[name] == "" {
 		return nil, nil
 	}
-	err = persist(ctx, func() error {
+	err = refetch.Do(ctx, func() error {
 		data, err := r.before.head(ctx, name)
 		if err == nil {
 			head, err = channel.ParseHead(data)
@@ -90,25 +91,11 @@ func (r *run) heldHead(ctx context.Context, name string) (head *channel.Head, er
 	return head, nil
 }
 
-func recordOf(h *channel.Head) receipt.Head {
-	return receipt.Head{Channel: h.Channel, Origin: h.Origin, Sequence: h.Sequence, Digest: digest.FromBytes(h.Raw)}
-}
-
-// previousHead is the head that a mirror had for a channel.
-type previousHead struct {
-	// record is nil for a new channel.
-	record *receipt.Head
-	// head is nil where only the record is at hand.
-	head *channel.Head
-	// where names the mirror in messages.
-	where string
-}
-
-func (r *run) storedHead(name string, stored *channel.Head) previousHead {
+func (r *run) storedHead(name string, stored *channel.Head) (*receipt.Head, string) {
 	if stored == nil {
-		return previousHead{record: r.before.receipt.Head(name), where: r.to.String()}
+		return r.before.receipt.Head(name), r.to.String()
 	}
-	return previousHead{record: new(recordOf(stored)), head: stored, where: r.to.String()}
+	return new(receipt.HeadOf(stored)), r.to.String()
 }
 
 // checkHead refuses to take a channel back, or to another line of history.
@@ -118,19 +105,23 @@ func (r *run) checkHead(ctx context.Context, head *channel.Head) error {
 	if err != nil || r.opts.Force {
 		return err
 	}
-	previous := r.mode.previousHead(name, stored)
-	switch have, where := previous.record, previous.where; {
+	have, where := r.mode.previousHead(name, stored)
+	switch {
 	case have == nil:
 		return nil
 	case have.Origin != head.Origin:
 		return refuse(ErrConflict, "channel %s in %s comes from origin %q, and in %s from origin %q",
 			name, where, have.Origin, r.from, head.Origin)
-	case have.Sequence > head.Sequence:
+	}
+	held := &channel.Head{Origin: have.Origin, Channel: name, Sequence: have.Sequence, Folded: have.Folded}
+	err = head.Follows(held, r.client.History(ctx, head))
+	switch {
+	case errors.Is(err, trust.ErrStale):
 		return refuse(ErrConflict, "channel %s is at sequence %d in %s, and at the older %d in %s",
 			name, have.Sequence, where, head.Sequence, r.from)
-	case have.Sequence == head.Sequence && previous.head != nil && previous.head.Index != head.Index:
-		return refuse(ErrConflict, "channel %s is at sequence %d in both %s and %s, with other content",
-			name, head.Sequence, where, r.from)
+	case errors.Is(err, trust.ErrForked):
+		return refuse(ErrConflict, "channel %s in %s lacks changes that %s has at sequence %d: "+
+			"its history has forked, as after a restore from a backup", name, r.from, where, have.Sequence)
 	}
-	return nil
+	return err
 }

@@ -59,7 +59,7 @@ type upstreamImage struct {
 }
 
 func (u upstreamImage) manifest(ctx context.Context, reference string) (m bundle.Blob, err error) {
-	err = persist(ctx, func() error {
+	err = refetch.Do(ctx, func() error {
 		m, err = u.remote.Manifest(ctx, u.repo, reference)
 		return err
 	})

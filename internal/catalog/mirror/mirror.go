@@ -9,12 +9,12 @@ package mirror
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/channel"
@@ -58,23 +58,29 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 	if !HasViews(to) || opts.Writable || opts.Since != nil {
 		opts.Views = nil
 	}
-	for attempt := 0; ; attempt++ {
-		r := &run{opts: opts, from: from, to: newDestination(to), report: Report{
-			APIVersion: document.APIVersion, Kind: "MirrorReport",
-			From: from.String(), To: to.String(), DryRun: opts.DryRun,
-		}}
-		r.client = newClient(reader{from, r}, opts)
-		r.setMode()
-		switch err := r.do(ctx); {
-		case errors.Is(err, receipt.ErrLeaseLost) && attempt < 3: // wait for that run, and see what is left
-		case err != nil:
-			return nil, err
-		case len(r.report.Failed) > 0:
-			return &r.report, &ImagesError{r.report.Failed}
-		default:
-			return &r.report, nil
-		}
+	var r *run
+	// A run that loses its lease waits for the one that took it, and sees what is left.
+	err := retry.Policy{If: retry.Is(receipt.ErrLeaseLost), Attempts: 4}.Do(ctx, func() error {
+		r = newRun(from, to, opts)
+		return r.do(ctx)
+	})
+	switch {
+	case err != nil:
+		return nil, err
+	case len(r.report.Failed) > 0:
+		return &r.report, &ImagesError{r.report.Failed}
 	}
+	return &r.report, nil
+}
+
+func newRun(from, to store.Store, opts Options) *run {
+	r := &run{opts: opts, from: from, to: newDestination(to), report: Report{
+		APIVersion: document.APIVersion, Kind: "MirrorReport",
+		From: from.String(), To: to.String(), DryRun: opts.DryRun,
+	}}
+	r.client = newClient(reader{from, r}, opts)
+	r.setMode()
+	return r
 }
 
 // HasViews reports whether a mirror in this store can be served as plain files.

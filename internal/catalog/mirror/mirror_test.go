@@ -104,7 +104,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	w.push("fork", stable, "app@1.5.0")
 	w.push("origin", stable, "app@2.0.0")
 	w.push("stranger", stable, "app@1.0.0")
-	for from, phrase := range map[string]string{"older": "at the older 1", "stranger": "comes from origin", "fork": "with other content"} {
+	for from, phrase := range map[string]string{"older": "at the older 1", "stranger": "comes from origin", "fork": "has forked"} {
 		w.mirror("origin", "site", mirror.Options{Views: someViews, Force: true})
 		before := w.files("site")
 		_, err := w.try(from, "site", mirror.Options{})

@@ -27,7 +27,7 @@ type mode struct {
 	// onDamage decides what comes of an error in reading the destination.
 	onDamage func(error) error
 	// previousHead returns the head that a channel's new one must follow, given the one that is stored.
-	previousHead func(name string, stored *channel.Head) previousHead
+	previousHead func(name string, stored *channel.Head) (head *receipt.Head, where string)
 	// reusable reports whether an item that an earlier run recorded can be left as it is.
 	reusable func(receipt.Item) bool
 	// findBlob settles whether the destination has a blob.

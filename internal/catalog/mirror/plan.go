@@ -181,7 +181,7 @@ func (r *run) sourceListsAll() bool {
 	from := r.source.receipt
 	return from.Finished && !slices.ContainsFunc(r.heads, func(h *channel.Head) bool {
 		held := from.Head(h.Channel)
-		return held == nil || *held != recordOf(h)
+		return held == nil || held.Digest != digest.FromBytes(h.Raw)
 	})
 }
 

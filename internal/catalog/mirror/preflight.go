@@ -30,9 +30,9 @@ func (r *run) preflight(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	err = parallel.All(ctx, r.readHeads, func(ctx context.Context) error {
-		return persist(ctx, func() error { return r.source.loadInventory(ctx) })
+		return refetch.Do(ctx, func() error { return r.source.loadInventory(ctx) })
 	}, func(ctx context.Context) error {
-		err := persist(ctx, func() error { return r.before.loadInventory(ctx) })
+		err := refetch.Do(ctx, func() error { return r.before.loadInventory(ctx) })
 		if err != nil {
 			r.before.forgetReceipt()
 		}

@@ -12,32 +12,20 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/client"
 )
 
-// attempts is how often content is fetched before it counts as damaged at the
-// source, and not on its way.
-const attempts = 4
-
-// persist repeats a step whose bytes arrived damaged or broke off. A request
-// that fails outright has been retried by the transport.
-func persist(ctx context.Context, step func() error) error {
-	for attempt := 1; ; attempt++ {
-		err := step()
-		broken, isNetwork := errors.AsType[*net.OpError](err)
-		passing := errors.Is(err, bundle.ErrIntegrity) || errors.Is(err, io.ErrUnexpectedEOF) || (isNetwork && broken.Op == "read")
-		if !passing || attempt == attempts {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(time.Duration(attempt-1) * 20 * time.Millisecond):
-		}
+// refetch repeats a read whose bytes arrived damaged or broke off, before the source
+// counts as damaged. A request that fails outright has been retried by the transport.
+var refetch = retry.Policy{Attempts: 4, Delay: 20 * time.Millisecond, If: func(err error) bool {
+	if broken, ok := errors.AsType[*net.OpError](err); ok && broken.Op == "read" {
+		return true
 	}
-}
+	return errors.Is(err, bundle.ErrIntegrity) || errors.Is(err, io.ErrUnexpectedEOF)
+}}
 
 // prefetched gives a client the head that has been fetched already, and asks the
 // store only if the client wants a newer one.
@@ -92,7 +80,7 @@ func (r *run) sourceRepo(repo string) opener {
 
 // fetch returns verified content. The caller bounds its size.
 func fetch(ctx context.Context, open opener, d ocispec.Descriptor) (data []byte, err error) {
-	err = persist(ctx, func() error {
+	err = refetch.Do(ctx, func() error {
 		r, err := open(ctx, d)
 		if err == nil {
 			data, err = layout.ReadAll(bundle.Verified(r, d), d.Size)

@@ -32,7 +32,7 @@ func (r *run) setRepairMode() {
 }
 
 // recordedHead takes the word of a finished run's receipt over a stored head that differs.
-func (r *run) recordedHead(name string, stored *channel.Head) previousHead {
+func (r *run) recordedHead(name string, stored *channel.Head) (*receipt.Head, string) {
 	if old := r.before.receipt; old.Finished && old.Head(name) != nil {
 		stored = nil
 	}

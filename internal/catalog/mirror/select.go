@@ -72,7 +72,7 @@ func (s *selector) satisfy(w request) {
 		if !e.Kubernetes.Contains(w.cluster) || !allowed.Allows(e.Version) || (s.keep > 0 && e.Yanked != nil) {
 			continue
 		}
-		general := e.OfferedTo(w.Name, "") && len(e.Unknown()) == 0
+		general := e.Obstacles(w.Name, "")&^channel.Yanked == 0
 		if general && len(e.Requires) > 0 {
 			exact := []bundle.Requirement{{Name: w.Name, Version: e.Version}}
 			if solved, err := channel.Resolve(s.ch, channel.Query{Addons: exact, Kubernetes: w.cluster}); err == nil {

@@ -28,7 +28,7 @@ type snapshot struct {
 	ids map[string]string
 	// head returns a head that ids lists.
 	head func(ctx context.Context, name string) ([]byte, error)
-	// receipt is blank where there is none. Its inventory wait for loadInventory.
+	// receipt is blank where there is none. Its inventory waits for loadInventory.
 	receipt       *receipt.Receipt
 	loadInventory func(context.Context) error
 }
@@ -37,7 +37,7 @@ func headID(d digest.Digest) string { return d.Encoded()[:16] }
 
 func (v *snapshot) names() []string { return slices.Sorted(maps.Keys(v.ids)) }
 
-// read reads the heads of the named channels, or all. It passes over a catalog.json that
+// read fetches the heads of the named channels, or all. It passes over a catalog.json that
 // is absent, and reports one that is damaged after it has done the rest.
 func (v *snapshot) read(ctx context.Context, s store.Store, names []string) error {
 	v.ids = map[string]string{}
@@ -91,7 +91,7 @@ func (v *snapshot) forgetReceipt() {
 func (r *run) readSource(ctx context.Context) error {
 	v := &snapshot{}
 	v.forgetReceipt()
-	if err := persist(ctx, func() error { return v.read(ctx, r.from, r.opts.Channels) }); err != nil {
+	if err := refetch.Do(ctx, func() error { return v.read(ctx, r.from, r.opts.Channels) }); err != nil {
 		return err
 	}
 	if v.catalog == nil {
@@ -113,15 +113,15 @@ func (r *run) readSource(ctx context.Context) error {
 	if v.catalog.Role != channel.Mirror {
 		return nil
 	}
-	return persist(ctx, func() error { return v.readReceipt(ctx, r.from) })
+	return refetch.Do(ctx, func() error { return v.readReceipt(ctx, r.from) })
 }
 
 func (r *run) readDestination(ctx context.Context, names []string) error {
 	v := &snapshot{}
 	var catalogErr, receiptErr error
 	var both sync.WaitGroup
-	both.Go(func() { receiptErr = persist(ctx, func() error { return v.readReceipt(ctx, r.to.Store) }) })
-	catalogErr = persist(ctx, func() error { return v.read(ctx, r.to.Store, names) })
+	both.Go(func() { receiptErr = refetch.Do(ctx, func() error { return v.readReceipt(ctx, r.to.Store) }) })
+	catalogErr = refetch.Do(ctx, func() error { return v.read(ctx, r.to.Store, names) })
 	both.Wait()
 	r.before, v.damagedCatalog = v, errors.Is(catalogErr, bundle.ErrIntegrity)
 	if err := r.mode.onDamage(receiptErr); err != nil {

@@ -90,7 +90,7 @@ func (r *run) summarizeChannels(p *plan) {
 
 // record enters a channel in the receipt.
 func (r *run) record(ch *channel.Channel) {
-	h := recordOf(ch.Head)
+	h := receipt.HeadOf(ch.Head)
 	documents := []digest.Digest{h.Digest, ch.Head.Index.Digest}
 	for _, a := range ch.Index.Addons {
 		documents = append(documents, a.Digest)

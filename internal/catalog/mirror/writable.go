@@ -106,7 +106,7 @@ func (r *run) holdsAllPushed(ctx context.Context) (bool, error) {
 	if !r.isUnchanged() {
 		return false, nil
 	}
-	if err := persist(ctx, func() error { return r.before.loadInventory(ctx) }); err != nil {
+	if err := refetch.Do(ctx, func() error { return r.before.loadInventory(ctx) }); err != nil {
 		return false, r.mode.onDamage(err)
 	}
 	picks := map[string]channel.Pick{}

@@ -77,6 +77,15 @@ type Head struct {
 	Sequence uint64 `json:"sequence"`
 	// Digest is that of the head's envelope.
 	Digest digest.Digest `json:"digest"`
+	// Folded lists the head's recent changes, which the next head must include.
+	Folded []channel.Folded `json:"folded,omitempty"`
+}
+
+// HeadOf returns the record of a head.
+func HeadOf(h *channel.Head) Head {
+	return Head{
+		Channel: h.Channel, Origin: h.Origin, Sequence: h.Sequence, Digest: digest.FromBytes(h.Raw), Folded: h.Folded,
+	}
 }
 
 // Counts says how much a mirror holds.

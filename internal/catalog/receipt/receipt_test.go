@@ -31,7 +31,7 @@ func ok(t testing.TB, err error) {
 func example() Receipt {
 	d := digest.FromString("x")
 	return Receipt{APIVersion: document.APIVersion, Kind: Kind,
-		Summary:   Summary{Finished: true, Heads: []Head{{"stable", "origin", 3, d}}},
+		Summary:   Summary{Finished: true, Heads: []Head{{Channel: "stable", Origin: "origin", Sequence: 3, Digest: d}}},
 		Inventory: Inventory{Items: []Item{{Name: "app@1.0.0", Repository: "app", Tags: []Tag{{Name: "1.0.0", Digest: d}}, Blobs: []digest.Digest{d}}}},
 	}
 }
