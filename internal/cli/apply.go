@@ -3,7 +3,8 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/cluster/apply"
 )
 
@@ -11,7 +12,7 @@ func init() { register(newApply) }
 
 func newApply(a *app) *cobra.Command {
 	var (
-		source listFlags
+		source requestFlags
 		flags  installFlags
 		id     string
 	)
@@ -26,31 +27,27 @@ older version only if that is pinned or the installed one is yanked.
 An apply that was interrupted is finished by the next.`,
 		Example: `  bundlectl apply metallb --catalog oci://registry.example/addons --wait
   bundlectl apply -f addons.yaml --dry-run
-  bundlectl apply -f addons.yaml --adopt`,
+  bundlectl apply -f addons.yaml --lock addons.lock --adopt`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			list, err := source.list(a, args)
+			req, err := source.namedRequest(a, args, addon.Install)
 			if err != nil {
 				return err
 			}
 			// An empty list is more likely a file that was cut short than a wish to remove everything.
-			if flags.Prune && (source.file == "" || len(list.Addons) == 0) {
-				return usagef("--prune removes every add-on that a list does not name, so it needs -f with a list that is not empty")
+			if flags.Prune && isEmpty(req) {
+				return usagef("--prune removes every add-on that a list does not name, " +
+					"so it needs -f or --lock with a file that is not empty")
 			}
 			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
 			}
-			opts := addonlist.Options{Installed: c, ConfigMaps: c.ConfigMap, Cluster: id}
-			if opts.Kubernetes, err = c.Version(ctx); err != nil {
+			facts, err := c.Facts(ctx, id)
+			if err != nil {
 				return err
 			}
-			if id == "" {
-				if opts.Cluster, err = c.ID(ctx); err != nil {
-					return err
-				}
-			}
-			selection, err := source.resolve(ctx, a, list, opts)
+			selection, err := source.run(ctx, a, choose.Objects, req, facts)
 			if err != nil {
 				return err
 			}
@@ -59,7 +56,7 @@ An apply that was interrupted is finished by the next.`,
 	}
 	source.add(cmd)
 	flags.add(cmd)
-	cmd.Flags().StringVar(&id, "cluster", "", "the cluster's `id` in staged rollouts (default: the UID of kube-system)")
+	addClusterIDFlag(cmd, &id)
 	cmd.Flags().BoolVar(&flags.DryRun, "dry-run", false, "change nothing, and show the server's diff")
 	cmd.Flags().BoolVar(&flags.Wait, "wait", false, "wait until the add-ons are healthy")
 	cmd.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm installed")
@@ -67,4 +64,12 @@ An apply that was interrupted is finished by the next.`,
 	cmd.Flags().BoolVar(&flags.RerunJobs, "rerun-jobs", false, "run the add-ons' Jobs again")
 	cmd.Flags().BoolVar(&flags.Prune, "prune", false, "delete installed add-ons that the list neither names nor requires")
 	return cmd
+}
+
+// isEmpty reports whether no file of a request names an add-on.
+func isEmpty(req addon.Request) bool {
+	if req.List == nil {
+		return len(req.Lock.Addons) == 0
+	}
+	return req.List.Bare() || len(req.List.Addons) == 0
 }

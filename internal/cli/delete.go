@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -25,7 +25,7 @@ which a later delete can still do. Dependencies stay too.`,
 		Example: `  bundlectl delete metallb
   bundlectl delete metallb --delete-crds --delete-namespaces --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, err := addonNames(a, args, file, func(l *addonlist.List) []addonlist.Item { return l.Addons })
+			names, err := addonNames(a, args, file, func(l *addon.List) []addon.Item { return l.Addons })
 			if err != nil {
 				return err
 			}
@@ -48,7 +48,7 @@ which a later delete can still do. Dependencies stay too.`,
 }
 
 // addonNames returns the arguments, or the names of those items of a list that pick returns.
-func addonNames(a *app, args []string, file string, pick func(*addonlist.List) []addonlist.Item) (names []string, err error) {
+func addonNames(a *app, args []string, file string, pick func(*addon.List) []addon.Item) (names []string, err error) {
 	if file == "" {
 		for _, name := range args {
 			if err := bundle.CheckName(name); err != nil {

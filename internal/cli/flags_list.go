@@ -9,35 +9,73 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/addonlist"
-	"bundlectl.dev/internal/cluster"
-	"bundlectl.dev/internal/cluster/apply"
-	"bundlectl.dev/pkg/client"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
 )
 
-// listFlags are the flags of a command that takes add-ons by name or from an AddonList.
-type listFlags struct {
+// requestFlags are the flags of a command that takes add-ons by name, from a list or from a lock.
+type requestFlags struct {
 	readFlags
-	file, imageRegistry string
+	file, lock, imageRegistry string
+	cmd                       *cobra.Command
 }
 
-func (f *listFlags) add(cmd *cobra.Command) {
+// addForVersions adds the flags of a command that stops once versions are chosen.
+func (f *requestFlags) addForVersions(cmd *cobra.Command) {
+	f.cmd = cmd
 	f.readFlags.add(cmd)
 	cmd.Flags().StringVarP(&f.file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
-	cmd.Flags().StringVar(&f.imageRegistry, "image-registry", "", "move every image to this `HOST/PATH`")
 }
 
-// list returns the file's list, or the one that the arguments stand for.
-func (f *listFlags) list(a *app, args []string) (*addonlist.List, error) {
-	switch {
-	case f.file != "" && len(args) > 0:
-		return nil, usagef("name add-ons or pass -f, not both")
-	case f.file != "":
-		return readList(a, f.file)
-	case len(args) == 0:
-		return nil, usagef("name an add-on, or pass -f with an AddonList")
+func (f *requestFlags) add(cmd *cobra.Command) {
+	f.addForVersions(cmd)
+	cmd.Flags().StringVar(&f.lock, "lock", "", "take the versions that this `file` from resolve --lock pins")
+	cmd.Flags().StringVar(&f.imageRegistry, "image-registry", "", "rewrite every image reference to this `HOST/PATH`")
+}
+
+// request has no list if neither arguments nor a file name add-ons.
+func (f *requestFlags) request(a *app, args []string, purpose addon.Purpose) (req addon.Request, err error) {
+	req = addon.Request{Catalog: flagOrEnv(f.catalog, "CATALOG"), ImageRegistry: f.imageRegistry, Purpose: purpose}
+	if f.cmd.Flags().Changed("channel") {
+		req.Channel = f.channel
 	}
-	list, err := addonlist.Of(args...)
+	if err := errors.Join(channel.CheckName(f.channel), bundle.CheckRegistry(f.imageRegistry)); err != nil {
+		return req, usageError{err}
+	}
+	switch {
+	case len(args) > 0 && f.file != "":
+		return req, usagef("name add-ons or pass -f, not both")
+	case len(args) > 0 && f.lock != "":
+		return req, usagef("--lock names the add-ons itself")
+	case len(args) > 0:
+		req.List, err = listOf(args)
+	case f.file != "":
+		req.List, err = readList(a, f.file)
+	}
+	if err == nil && f.lock != "" {
+		req.Lock, err = addon.ReadLock(f.lock)
+	}
+	return req, err
+}
+
+// namedRequest is for a command that does not take a whole channel.
+func (f *requestFlags) namedRequest(a *app, args []string, purpose addon.Purpose) (addon.Request, error) {
+	req, err := f.request(a, args, purpose)
+	if err == nil && req.List == nil && req.Lock == nil {
+		err = usagef("name an add-on, or pass -f with an AddonList or --lock with a lock")
+	}
+	return req, err
+}
+
+func listOf(args []string) (*addon.List, error) {
+	for _, arg := range args {
+		if _, _, err := splitRef(arg); err != nil {
+			return nil, badNames(args, err)
+		}
+	}
+	list, err := addon.Of(args...)
 	if err != nil {
 		return nil, badNames(args, err)
 	}
@@ -52,70 +90,69 @@ func badNames(args []string, err error) error {
 	return usageError{err}
 }
 
-func readList(a *app, file string) (*addonlist.List, error) {
+func readList(a *app, file string) (*addon.List, error) {
 	if file != "-" {
-		return addonlist.Read(file)
+		return addon.Read(file)
 	}
 	data, err := io.ReadAll(io.LimitReader(a.stdin, 64<<20)) // Parse has a lower limit, and names it
 	if err != nil {
 		return nil, err
 	}
-	return addonlist.Parse("standard input", data)
+	return addon.Parse("standard input", data)
 }
 
-// resolve completes opts, which describe the cluster, from the flags, and prints the warnings.
-func (f *listFlags) resolve(ctx context.Context, a *app, list *addonlist.List, opts addonlist.Options) (_ *addonlist.Selection, err error) {
-	if opts.Network, err = a.catalogOptions(); err != nil {
-		return nil, err
+// withSources calls do with the catalogs that the flags reach, closes them, and
+// adds to do's error the flag that settles it.
+func (f *requestFlags) withSources(ctx context.Context, a *app, do func(choose.Sources) error) error {
+	network, err := a.catalogOptions()
+	if err != nil {
+		return err
 	}
-	opts.Catalog, opts.Channel, opts.ImageRegistry = flagOrEnv(f.catalog, "CATALOG"), f.channel, f.imageRegistry
-	readers := map[string]*reader{}
-	defer func() {
-		for _, r := range readers {
-			r.close(ctx)
+	var opened []*reader
+	err = do(choose.Sources{Network: network, Open: func(ctx context.Context, address string) (*choose.Catalog, error) {
+		r, err := f.trustFlags.open(ctx, a, address)
+		if err != nil {
+			return nil, err
 		}
-	}()
-	opts.Open = func(ctx context.Context, address string) (*client.Client, error) {
-		if readers[address] == nil {
-			r, err := f.trustFlags.open(ctx, a, address)
-			if err != nil {
-				return nil, err
-			}
-			readers[address] = r
-		}
-		return readers[address].Client, nil
+		opened = append(opened, r)
+		return &choose.Catalog{Client: r.Client, Signed: r.verifier != nil}, nil
+	}})
+	for _, r := range opened {
+		r.close(ctx)
 	}
-	selection, err := list.Resolve(ctx, opts)
-	if errors.Is(err, addonlist.ErrNoCatalog) {
-		return nil, usagef("%w: pass --catalog or set BUNDLECTL_CATALOG", err)
-	} else if err != nil {
-		return nil, err
+	switch {
+	case errors.Is(err, choose.ErrNoCatalog):
+		return usagef("%w: pass --catalog or set BUNDLECTL_CATALOG", err)
+	case errors.Is(err, choose.ErrNeedsList):
+		return fmt.Errorf("%w with -f", err)
 	}
-	a.warn(selection.Warnings...)
-	for _, addon := range selection.Addons {
-		if len(f.keys) > 0 && addon.Source != "" {
-			a.warn(fmt.Sprintf("%s comes from %s, which no signature covers", addon.Name, addon.Source))
-		}
-	}
-	return selection, nil
+	return err
 }
 
-// resolveOffline resolves as for an empty cluster. It asks the real one only
-// for what the flags and the list leave to it.
-func (f *listFlags) resolveOffline(ctx context.Context, a *app, list *addonlist.List, target *clusterFlags) (*addonlist.Selection, error) {
-	version, err := target.version(ctx)
+// stop is a point on the path from a request to objects: choose.Versions or choose.Objects.
+type stop func(context.Context, addon.Request, addon.Cluster, choose.Sources) (*addon.Selection, error)
+
+// run takes a request as far as a stop, and prints the warnings.
+func (f *requestFlags) run(
+	ctx context.Context, a *app, to stop, req addon.Request, cluster addon.Cluster,
+) (selection *addon.Selection, err error) {
+	err = f.withSources(ctx, a, func(sources choose.Sources) error {
+		selection, err = to(ctx, req, cluster, sources)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
-	return f.resolve(ctx, a, list, addonlist.Options{Kubernetes: version, Cluster: target.id, ConfigMaps: configMapsOf(target.Options)})
-}
-
-func configMapsOf(opts cluster.Options) addonlist.ConfigMapReader {
-	return func(ctx context.Context, namespace, name string) (map[string][]byte, error) {
-		c, err := apply.Connect(opts)
-		if err != nil {
-			return nil, fmt.Errorf("it is kept in ConfigMaps, and %w", err)
+	a.warn(selection.Warnings...)
+	for _, chosen := range selection.Addons {
+		if len(f.keys) > 0 && chosen.Source != "" {
+			a.warn(fmt.Sprintf("%s comes from %s, which no signature covers", chosen.Name, chosen.Source))
 		}
-		return c.ConfigMap(ctx, namespace, name)
 	}
+	for _, kept := range selection.Kept {
+		if req.Purpose != addon.Install {
+			a.notef("%s %s is required, and left out since the cluster has it already", kept.Name, kept.Version)
+		}
+	}
+	return selection, nil
 }

@@ -10,11 +10,9 @@ import (
 
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
-	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
-	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -201,51 +199,4 @@ func exactRef(ref string) (addon, version string, err error) {
 		return "", "", usageError{err}
 	}
 	return addon, version, nil
-}
-
-// requirements reads ADDON[@RANGE] arguments.
-func requirements(args []string) ([]bundle.Requirement, error) {
-	wanted := make([]bundle.Requirement, len(args))
-	for i, arg := range args {
-		name, version, err := splitRef(arg)
-		if err != nil {
-			return nil, usageError{err}
-		}
-		wanted[i] = bundle.Requirement{Name: name, Version: version}
-	}
-	return wanted, nil
-}
-
-// clusterFlags say which cluster a command resolves for.
-type clusterFlags struct {
-	kubernetes, id string
-	cluster.Options
-}
-
-func (f *clusterFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.kubernetes, "kubernetes", "", "the cluster's `version` (default: ask the current kubeconfig context)")
-	cmd.Flags().StringVar(&f.id, "cluster", "", "the cluster's stable `id`, which places it in staged rollouts")
-	addKubeconfigFlags(cmd, &f.Options)
-}
-
-func addKubeconfigFlags(cmd *cobra.Command, opts *cluster.Options) {
-	cmd.Flags().StringVar(&opts.Kubeconfig, "kubeconfig", "", "kubeconfig `file` ($KUBECONFIG)")
-	cmd.Flags().StringVar(&opts.Context, "context", "", "`name` of the kubeconfig context")
-}
-
-func (f *clusterFlags) version(ctx context.Context) (kube.Version, error) {
-	if f.kubernetes != "" {
-		v, err := kube.ParseVersion(f.kubernetes)
-		if err != nil {
-			return v, usagef("--kubernetes: %w", err)
-		}
-		return v, nil
-	}
-	v, err := cluster.Version(ctx, f.Options)
-	if errors.Is(err, cluster.ErrNone) {
-		return v, usagef("no Kubernetes version: pass --kubernetes 1.31, or set up a kubeconfig to ask")
-	} else if err != nil {
-		return v, fmt.Errorf("%w; pass --kubernetes to do without the cluster", err)
-	}
-	return v, nil
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/pkg/kube"
@@ -16,12 +18,10 @@ import (
 func init() { register(newPlan) }
 
 type planFlags struct {
-	readFlags
-	target                  clusterFlags
-	file, from, to, lockDir string
-	strict                  bool
-	// channelGiven tells "--channel stable" from its default.
-	channelGiven bool
+	requestFlags
+	target      clusterFlags
+	to, lockDir string
+	strict      bool
 }
 
 func newPlan(a *app) *cobra.Command {
@@ -34,48 +34,49 @@ func newPlan(a *app) *cobra.Command {
 must move before each upgrade of the control plane, to a version that runs on both
 sides of it. The plan has the fewest moves, and then the newest versions.
 
-An add-on without an exact version starts from the channel's pick at --from. With
-none named, the plan is for what the current kubeconfig context has installed.
+An add-on without an exact version starts from what the current kubeconfig context
+has installed, or with --from from the channel's pick. With none named, the plan
+is for all that is installed.
 Where there is no way, the plan goes as far as it can and the exit status is 3.`,
 		Example: `  bundlectl plan flannel@0.12.0 metallb@0.12.1 --from 1.21 --to 1.31
   bundlectl plan -f addons.yaml --from 1.24 --to 1.31 --strict --lock-dir locks
   bundlectl plan --to 1.34 --context prod-eu`,
-		RunE: func(cmd *cobra.Command, args []string) error {
-			f.channelGiven = cmd.Flags().Changed("channel")
-			return f.run(cmd.Context(), a, args)
-		},
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd.Context(), a, args) },
 	}
-	f.add(cmd)
-	addKubeconfigFlags(cmd, &f.target.Options)
+	f.addForVersions(cmd)
+	f.target.addAs(cmd, "from", "the Kubernetes `version` to start from")
 	flags := cmd.Flags()
-	flags.StringVarP(&f.file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
-	flags.StringVar(&f.from, "from", "", "the Kubernetes `version` to start from (default: ask the current kubeconfig context)")
 	flags.StringVar(&f.to, "to", "", "the Kubernetes `version` to reach")
-	flags.StringVar(&f.target.id, "cluster", "", "the cluster's stable `id`, which places it in staged rollouts")
 	flags.BoolVar(&f.strict, "strict", false, "trust a version only up to an upper bound that its publisher declared")
-	flags.StringVar(&f.lockDir, "lock-dir", "", "write a lock for each step into this `directory`, for render --lock")
+	flags.StringVar(&f.lockDir, "lock-dir", "", "write a lock for each step into this `directory`, for apply --lock")
 	return cmd
 }
 
-func (f *planFlags) run(ctx context.Context, a *app, args []string) (err error) {
-	r := plan.Request{Cluster: f.target.id, Strict: f.strict, Implied: map[string]bool{}, Provided: map[string]string{}}
-	if r.From, r.To, err = f.versions(ctx); err != nil {
-		return err
+func (f *planFlags) run(ctx context.Context, a *app, args []string) error {
+	if f.to == "" {
+		return usagef("pass --to, the Kubernetes version to reach")
 	}
-	addons, err := f.addons(ctx, a, args, &r)
+	to, err := kube.ParseVersion(f.to)
+	if err != nil {
+		return usagef("--to: %w", err)
+	}
+	req, err := f.request(a, args, addon.Review)
 	if err != nil {
 		return err
 	}
-	ch, err := f.load(ctx, a, addons, &r)
+	facts, err := f.facts(ctx, a, req, to)
 	if err != nil {
 		return err
 	}
-	p, err := plan.Make(ch, r)
-	if err != nil {
+	var p *plan.Plan
+	err = f.withSources(ctx, a, func(sources choose.Sources) error {
+		p, err = plan.For(ctx, req, facts, plan.Goal{To: to, Strict: f.strict}, sources)
 		return err
-	}
-	if f.file != "" {
-		p.Warnings = append(p.Warnings, pastTheList(f.file, r.Addons, p)...)
+	})
+	if errors.Is(err, plan.ErrNoAddons) && req.List == nil {
+		return errors.New("bundlectl has installed nothing from a channel in this cluster: name its add-ons as ADDON@VERSION")
+	} else if err != nil {
+		return err
 	}
 	if f.lockDir != "" {
 		if err := p.WriteLocks(f.lockDir); err != nil {
@@ -90,26 +91,25 @@ func (f *planFlags) run(ctx context.Context, a *app, args []string) (err error) 
 	return p.Err()
 }
 
-func (f *planFlags) versions(ctx context.Context) (from, to kube.Version, err error) {
-	if f.to == "" {
-		return from, to, usagef("pass --to, the Kubernetes version to reach")
+// facts asks the cluster what is installed, also with --from, if nothing else names add-ons.
+func (f *planFlags) facts(ctx context.Context, a *app, req addon.Request, to kube.Version) (addon.Cluster, error) {
+	facts, err := f.target.facts(ctx, a)
+	if err != nil {
+		return facts, err
 	}
-	if to, err = kube.ParseVersion(f.to); err != nil {
-		return from, to, usagef("--to: %w", err)
-	}
-	if f.from != "" {
-		if from, err = kube.ParseVersion(f.from); err != nil {
-			return from, to, usagef("--from: %w", err)
-		}
-	} else if from, err = cluster.Version(ctx, f.target.Options); errors.Is(err, cluster.ErrNone) {
-		return from, to, usagef("no Kubernetes version to start from: pass --from 1.24, or set up a kubeconfig to ask")
-	} else if err != nil {
-		return from, to, fmt.Errorf("%w; pass --from to do without the cluster", err)
-	}
+	from := facts.Kubernetes
 	if err := plan.Check(from, to); err != nil {
-		return from, to, usageError{err}
+		return facts, usageError{err}
 	}
-	return from, to, nil
+	if req.List != nil || facts.Installed != nil {
+		return facts, nil
+	}
+	facts, err = f.target.fromCluster(ctx, a)
+	if errors.Is(err, cluster.ErrNone) {
+		return facts, usagef("name the add-ons, pass -f, or set up a kubeconfig to ask what is installed")
+	}
+	facts.Kubernetes = from
+	return facts, err
 }
 
 func printPlan(out *printer, p *plan.Plan) {

@@ -7,7 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/cluster/rbac"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -16,14 +17,14 @@ func init() { register(newRBAC) }
 
 func newRBAC(a *app) *cobra.Command {
 	var (
-		source  listFlags
+		source  requestFlags
 		target  clusterFlags
 		account string
 		also    []string
 	)
 	cmd := &cobra.Command{
 		Use:     "rbac ADDON[@RANGE]... | -f FILE",
-		Short:   "Print the least rights that installing add-ons takes",
+		Short:   "Print the minimal RBAC for installing add-ons",
 		GroupID: groupCluster,
 		Long: `Rbac prints a ServiceAccount with the Roles, ClusterRole and bindings that let it
 install, upgrade and remove add-ons and their dependencies. Rights are limited
@@ -34,13 +35,14 @@ To move between two versions, the account needs the rights for both: see --also.
 		Example: `  bundlectl rbac metallb | kubectl apply -f -
   bundlectl rbac metallb@0.16.1 --also metallb@0.13.12 --service-account ci/deployer`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			list, err := source.list(a, args)
+			ctx := cmd.Context()
+			req, err := source.namedRequest(a, args, addon.Review)
 			if err != nil {
 				return err
 			}
 			opts := rbac.Options{Name: "bundlectl-addons"}
-			if len(list.Addons) == 1 {
-				opts.Name = "bundlectl-" + list.Addons[0].Name
+			if req.List != nil && len(req.List.Addons) == 1 {
+				opts.Name = "bundlectl-" + req.List.Addons[0].Name
 			}
 			opts.Account.Namespace, opts.Account.Name, _ = strings.Cut(cmp.Or(account, "kube-system/"+opts.Name), "/")
 			if account != "" {
@@ -49,17 +51,25 @@ To move between two versions, the account needs the rights for both: see --also.
 				}
 				opts.Name += "-" + opts.Account.Namespace + "." + opts.Account.Name // another account's bindings must stay
 			}
-			others, err := list.With(also...)
+			if req.Lock != nil && len(also) > 0 {
+				return usagef("--also names versions, and --lock pins them: pass one or the other")
+			}
+			others, err := req.List.With(also...)
 			if err != nil {
 				return usagef("--also: %w", err)
 			}
-			var addons []*addonlist.Addon
-			for _, list := range append([]*addonlist.List{list}, others...) {
-				selection, err := source.resolveOffline(cmd.Context(), a, list, &target)
+			facts, err := target.factsFor(ctx, a, req)
+			if err != nil {
+				return err
+			}
+			var addons []*addon.Addon
+			for _, req.List = range append([]*addon.List{req.List}, others...) {
+				selection, err := source.run(ctx, a, choose.Objects, req, facts)
 				if err != nil {
 					return err
 				}
 				addons, opts.Off = append(addons, selection.Addons...), selection.Off
+				facts.Installed = nil // the other versions need not be reachable from the installed ones
 			}
 			result, err := rbac.Derive(addons, opts)
 			if err != nil {

@@ -1,25 +1,29 @@
 package cli
 
 import (
-	"context"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/addonlist"
-	"bundlectl.dev/internal/addon/lockfile"
-	"bundlectl.dev/internal/catalog/routes"
-	"bundlectl.dev/pkg/bundle"
-	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/kube"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
+	"bundlectl.dev/pkg/manifest"
 )
 
 func init() { register(newRender) }
 
+type renderFlags struct {
+	format, namespace string
+	onlyCRDs          bool
+}
+
 func newRender(a *app) *cobra.Command {
-	var f queryFlags
-	var filter routes.Filter
-	var lock, file, format, namespace string
+	var (
+		source requestFlags
+		target clusterFlags
+		f      renderFlags
+	)
 	cmd := &cobra.Command{
 		Use:   "render [ADDON[@RANGE]... | -f FILE]",
 		Short: "Print the manifests that a cluster gets",
@@ -36,102 +40,69 @@ for an AddonList's or an Addon's configMap to name.`,
 		GroupID: groupResolve,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			if err := filter.Check(); err != nil {
-				return usageError{err}
-			}
-			var bundles []*bundle.Bundle
-			var err error
-			switch {
-			case format != "manifest" && format != "configmap":
+			switch asConfigMaps := f.format == "configmap"; {
+			case f.format != "manifest" && !asConfigMaps:
 				return usagef("--format is manifest or configmap")
-			case format != "configmap" && cmd.Flags().Changed("configmap-namespace"), format == "configmap" && filter.OnlyCRDs:
+			case !asConfigMaps && cmd.Flags().Changed("configmap-namespace"), asConfigMaps && f.onlyCRDs:
 				return usagef("--format configmap goes with --configmap-namespace, and not with --only-crds")
-			case lock != "" && (len(args) > 0 || file != ""):
-				return usagef("--lock names the add-ons itself")
-			case file != "" && len(args) > 0:
-				return usagef("name add-ons or pass -f, not both")
-			case file != "":
-				bundles, err = f.listedBundles(ctx, a, file, filter.ImageRegistry)
-				filter.ImageRegistry = "" // that is done, where an item has no registry of its own
-			default:
-				bundles, err = f.bundles(ctx, a, args, lock)
 			}
+			req, err := source.request(a, args, addon.Print)
+			if err != nil {
+				return err
+			}
+			facts, err := target.factsFor(ctx, a, req)
+			if err != nil {
+				return err
+			}
+			selection, err := source.run(ctx, a, choose.Objects, req, facts)
 			if err != nil {
 				return err
 			}
 			a.warnNoReport("resolve")
-			var data []byte
-			if format == "configmap" {
-				data, err = asConfigMaps(a, bundles, filter, namespace)
-			} else {
-				data, err = filter.Manifests(bundles...)
+			var out []byte
+			for _, chosen := range selection.Addons {
+				data, err := f.render(a, chosen)
+				if err != nil {
+					return fmt.Errorf("%s: %w", chosen.Name, err)
+				}
+				out = append(out, data...)
 			}
-			if err != nil {
-				return err
-			}
-			_, err = a.stdout.Write(data)
+			_, err = a.stdout.Write(out)
 			return err
 		},
 	}
-	f.add(cmd)
-	cmd.Flags().StringVarP(&file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
-	cmd.Flags().StringVar(&format, "format", "manifest", "`form` to print: manifest or configmap")
-	cmd.Flags().StringVar(&namespace, "configmap-namespace", addonlist.DefaultConfigMapNamespace, "`namespace` of the ConfigMaps")
-	cmd.Flags().StringVar(&lock, "lock", "", "render the bundles that this `file` from resolve --lock pins")
-	cmd.Flags().StringVar(&filter.ImageRegistry, "image-registry", "", "move every image to this `HOST/PATH`")
-	cmd.Flags().BoolVar(&filter.OnlyCRDs, "only-crds", false, "print only the CRDs, to apply them first")
+	source.add(cmd)
+	target.add(cmd)
+	cmd.Flags().StringVar(&f.format, "format", "manifest", "`form` to print: manifest or configmap")
+	cmd.Flags().StringVar(&f.namespace, "configmap-namespace", addon.DefaultConfigMapNamespace, "`namespace` of the ConfigMaps")
+	cmd.Flags().BoolVar(&f.onlyCRDs, "only-crds", false, "print only the CRDs, to apply them first")
 	return cmd
 }
 
-// bundles fetches what a lock pins, or else what the arguments resolve to.
-func (f *queryFlags) bundles(ctx context.Context, a *app, args []string, lock string) ([]*bundle.Bundle, error) {
-	r, err := f.open(ctx, a)
+func (f *renderFlags) render(a *app, chosen *addon.Addon) ([]byte, error) {
+	for _, secret := range chosen.Secrets {
+		a.notef("%s: the values of Secret %s/%s are not rendered, since apply generates them in the cluster",
+			chosen.Name, secret.Namespace, secret.Name)
+	}
+	if chosen.Bundle == nil || f.format == "manifest" && !f.onlyCRDs {
+		return chosen.Manifest(), nil
+	}
+	objects, err := manifest.ParseVerbatim(chosen.Name, chosen.Manifest())
 	if err != nil {
 		return nil, err
 	}
-	defer r.close(ctx)
-	if lock != "" {
-		picks, err := f.lockedPicks(ctx, a, r, lock)
-		if err != nil {
-			return nil, err
-		}
-		return r.Bundles(ctx, picks)
+	if f.onlyCRDs {
+		return manifest.Encode(slices.DeleteFunc(objects, func(o manifest.Object) bool { return !o.IsCRD() })), nil
 	}
-	resolution, err := f.resolve(ctx, a, r, args)
+	for _, o := range objects {
+		if o.Kind() == "Secret" && (o.Get("data") != nil || o.Get("stringData") != nil) {
+			a.warn(fmt.Sprintf("%s: whoever may read the ConfigMaps can read %s", chosen.Name, o))
+		}
+	}
+	b, err := chosen.Repack()
 	if err != nil {
 		return nil, err
 	}
-	return r.Bundles(ctx, resolution.Addons)
-}
-
-// lockedPicks reads a lock. Its digests need no channel, unless a signature
-// must vouch for them.
-func (f *queryFlags) lockedPicks(ctx context.Context, a *app, r *reader, path string) ([]channel.Pick, error) {
-	lock, err := lockfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	if f.cluster.kubernetes != "" {
-		asked, err := f.cluster.version(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if locked, err := kube.ParseVersion(lock.Kubernetes); err == nil && locked.MinorOnly() != asked.MinorOnly() {
-			a.warn(fmt.Sprintf("%s was resolved for Kubernetes %s, and its add-ons may not fit %s: --kubernetes does not change what a lock pins", path, locked, asked))
-		}
-	}
-	for _, pick := range lock.Addons {
-		if r.verifier == nil {
-			break
-		}
-		signed, entry, err := r.Exact(ctx, lock.ChannelOf(pick.Name), pick.Name, pick.Version)
-		if err != nil {
-			return nil, err
-		}
-		if signed != pick {
-			return nil, fmt.Errorf("%w: %s pins %s as %s, and channel %s has it as %s", bundle.ErrIntegrity, path, pick, pick.Digest, lock.ChannelOf(pick.Name), signed.Digest)
-		}
-		a.warnYanked(lock.ChannelOf(pick.Name), pick, entry)
-	}
-	return lock.Addons, nil
+	objects, err = addon.ConfigMaps(b, f.namespace)
+	return manifest.Encode(objects), err
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/cluster/apply"
 )
@@ -32,7 +32,7 @@ are installed. One that is named and not installed is not healthy.`,
 		Example: `  bundlectl status
   bundlectl status -f addons.yaml --wait --timeout 10m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, err := addonNames(a, args, file, (*addonlist.List).Enabled)
+			names, err := addonNames(a, args, file, (*addon.List).Enabled)
 			if err != nil {
 				return err
 			}

@@ -3,7 +3,7 @@ package operator
 import (
 	"encoding/json"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 )
 
 // +kubebuilder:object:generate=true
@@ -44,7 +44,7 @@ type Item struct {
 }
 
 // listSpec converts by way of JSON, in which the two types are the same.
-func (i Item) listSpec() (spec addonlist.Spec, err error) {
+func (i Item) listSpec() (spec addon.Spec, err error) {
 	data, err := json.Marshal(i)
 	if err != nil {
 		return spec, err

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/cluster/apply"
 )
 
@@ -204,15 +204,15 @@ func (r *reconciler) apply(ctx context.Context, addon *Addon, s *state) error {
 
 // currentSelection returns the last resolution, less the add-ons that somebody else
 // has moved or taken over since. Applying those would undo their work.
-func (r *reconciler) currentSelection(ctx context.Context, addon *Addon, s *state) (*addonlist.Selection, error) {
+func (r *reconciler) currentSelection(ctx context.Context, a *Addon, s *state) (*addon.Selection, error) {
 	if s.selection == nil {
 		return nil, nil
 	}
-	elsewhere, err := r.otherAddons(ctx, addon)
+	elsewhere, err := r.otherAddons(ctx, a)
 	if err != nil {
 		return nil, err
 	}
-	current := &addonlist.Selection{Off: s.selection.Off}
+	current := &addon.Selection{Off: s.selection.Off}
 	for _, chosen := range s.selection.Addons {
 		record, err := r.cluster.Record(ctx, chosen.Name)
 		if err != nil {

@@ -11,7 +11,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
+	"bundlectl.dev/internal/addon/customize"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
@@ -24,7 +26,7 @@ var errInvalid = errors.New("invalid spec")
 // resolution is the outcome of the last attempts to resolve an Addon.
 type resolution struct {
 	// selection is the last good one, and replaces what was installed then.
-	selection *addonlist.Selection
+	selection *addon.Selection
 	replaces  map[string]digest.Digest
 	head      *channel.Head
 	blobs     map[digest.Digest][]byte
@@ -75,50 +77,53 @@ func (a *Addon) interval() (time.Duration, error) {
 	return interval, nil
 }
 
-func (r *reconciler) resolve(ctx context.Context, addon *Addon, s *state, version kube.Version) error {
-	spec, err := addon.Spec.listSpec()
+func (r *reconciler) resolve(ctx context.Context, a *Addon, s *state, version kube.Version) error {
+	spec, err := a.Spec.listSpec()
 	if err != nil {
 		return err
 	}
-	list, err := addonlist.Remote(addon.Name, spec)
-	if err == nil && addon.Spec.Trust != nil && list.Addons[0].Direct() {
+	list, err := addon.Remote(a.Name, spec)
+	if err == nil {
+		err = customize.Check(list)
+	}
+	if err == nil && a.Spec.Trust != nil && list.Addons[0].Direct() {
 		err = errors.New("trust applies to a catalog, since only channels are signed; pin a direct reference by its digest")
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %w", errInvalid, err)
 	}
 	// As the Addon's account, since a ConfigMap that it may not read must stay closed to it.
-	acting, err := r.actAs(addon, s)
+	acting, err := r.actAs(a, s)
 	if err != nil {
 		return err
 	}
-	opts := addonlist.Options{Kubernetes: version, Installed: r.cluster, ConfigMaps: acting.ConfigMap}
-	if opts.Cluster, err = r.cluster.ID(ctx); err != nil {
+	facts := addon.Cluster{Kubernetes: version, Installed: r.cluster, ConfigMaps: acting.ConfigMap}
+	if facts.ID, err = r.cluster.ID(ctx); err != nil {
 		return err
 	}
-	if opts.Elsewhere, err = r.otherAddons(ctx, addon); err != nil {
+	if facts.Elsewhere, err = r.otherAddons(ctx, a); err != nil {
 		return err
 	}
-	s.sequences.merge(addon.Status.Sequences)
+	s.sequences.merge(a.Status.Sequences)
 	s.sequences.current = 0
-	source := &source{reconciler: r, addon: addon, memory: &s.sequences, known: s.blobs}
+	source := &source{reconciler: r, addon: a, memory: &s.sequences, known: s.blobs}
 	defer source.close(ctx)
-	if opts.Network, err = source.network(ctx); err != nil {
+	sources := choose.Sources{Open: source.open}
+	if sources.Network, err = source.network(ctx); err != nil {
 		return err
 	}
-	opts.Open = source.open
 
-	selection, err := list.Resolve(ctx, opts)
-	addon.Status.Sequences, addon.Status.Sequence = s.sequences.all(), cmp.Or(s.sequences.current, addon.Status.Sequence)
-	if errors.Is(err, addonlist.ErrNoCatalog) {
+	selection, err := choose.Objects(ctx, addon.Request{List: list}, facts, sources)
+	a.Status.Sequences, a.Status.Sequence = s.sequences.all(), cmp.Or(s.sequences.current, a.Status.Sequence)
+	if errors.Is(err, choose.ErrNoCatalog) {
 		return fmt.Errorf("%w: %w: give one of catalog, url, git, oci and configMap", errInvalid, err)
 	} else if err != nil {
 		return err
 	}
-	return r.accept(ctx, addon, s, selection, source.used, version)
+	return r.accept(ctx, a, s, selection, source.used, version)
 }
 
-func (r *reconciler) accept(ctx context.Context, addon *Addon, s *state, selection *addonlist.Selection, blobs map[digest.Digest][]byte, version kube.Version) error {
+func (r *reconciler) accept(ctx context.Context, addon *Addon, s *state, selection *addon.Selection, blobs map[digest.Digest][]byte, version kube.Version) error {
 	head := cmp.Or(selection.Heads...)
 	// With no keys nothing else notices a replica that lags, and has yet to hear of a yank.
 	if last := s.head; head != nil && last != nil && addon.Spec.Trust == nil && head.Origin == last.Origin && head.Channel == last.Channel &&

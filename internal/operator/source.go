@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	kubeclient "sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/client"
@@ -117,7 +118,7 @@ func (k keychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 	return authn.Anonymous, nil
 }
 
-func (s *source) open(ctx context.Context, address string) (*client.Client, error) {
+func (s *source) open(ctx context.Context, address string) (*choose.Catalog, error) {
 	verifier, err := s.verifier(ctx, address)
 	if err != nil {
 		return nil, err
@@ -126,7 +127,7 @@ func (s *source) open(ctx context.Context, address string) (*client.Client, erro
 		return nil, err
 	}
 	s.used = map[digest.Digest][]byte{}
-	return client.FromSource(s, client.Options{Verifier: verifier}), nil
+	return &choose.Catalog{Client: client.FromSource(s, client.Options{Verifier: verifier}), Signed: verifier != nil}, nil
 }
 
 // verifier is nil where no key is trusted.

@@ -39,12 +39,9 @@ func Canonical(objects []Object) ([]Object, error) {
 			return nil, fmt.Errorf("%s: more than %d objects, the limit for a bundle", o.Position(), MaxObjects)
 		}
 		seen[id] = o
-		kept = append(kept, ranked{Object: o, id: id, rank: rank(o)})
+		kept = append(kept, ranked{Object: o, id: id, rank: id.rank()})
 	}
-	slices.SortFunc(kept, func(a, b ranked) int {
-		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.id.Group, b.id.Group), cmp.Compare(a.id.Kind, b.id.Kind),
-			cmp.Compare(a.id.Namespace, b.id.Namespace), cmp.Compare(a.id.Name, b.id.Name))
-	})
+	slices.SortFunc(kept, func(a, b ranked) int { return cmp.Or(cmp.Compare(a.rank, b.rank), a.id.compareNames(b.id)) })
 	out := make([]Object, len(kept))
 	for i, r := range kept {
 		out[i] = r.Object
@@ -72,29 +69,6 @@ func withName(o Object) Object {
 	o.Content = maps.Clone(o.Content)
 	o.Content["metadata"] = metadata
 	return o
-}
-
-// applyOrder puts what is referred to before what refers to it. The empty kind
-// stands for all others. What can intercept requests comes last, as it would
-// fail them until its own backend runs. The order is part of every yamlDigest.
-var applyOrder = []string{
-	"Namespace", "CustomResourceDefinition",
-	"PriorityClass", "RuntimeClass", "StorageClass", "CSIDriver", "IngressClass", "PodSecurityPolicy",
-	"ResourceQuota", "LimitRange", "NetworkPolicy",
-	"ServiceAccount", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding",
-	"Secret", "ConfigMap", "PersistentVolume", "PersistentVolumeClaim", "Service",
-	"DaemonSet", "Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Pod", "Job", "CronJob",
-	"",
-	"APIService",
-	"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding",
-	"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration",
-}
-
-func rank(o Object) int {
-	if i := slices.Index(applyOrder, o.Kind()); i >= 0 && !isCustomGroup(o.Group()) {
-		return i
-	}
-	return slices.Index(applyOrder, "")
 }
 
 // Difference returns the path of the first field in which two objects differ,

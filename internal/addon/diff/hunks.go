@@ -29,16 +29,13 @@ func hunks(old, next manifest.Object) []Hunk {
 
 	all := []Hunk{}
 	var at map[byte]int // the number of the next line on each side
-	for line := range strings.Lines(string(linediff.Diff("a", oldText, "b", nextText))) {
+	for line := range strings.Lines(Unified(oldText, nextText)) {
 		line = strings.TrimSuffix(line, "\n")
 		if strings.HasPrefix(line, "@@") {
 			var oldLine, nextLine, length int
 			_, _ = fmt.Sscanf(line, "@@ -%d,%d +%d", &oldLine, &length, &nextLine) // the library's own format
 			all, at = append(all, Hunk{}), map[byte]int{'-': oldLine, '+': nextLine}
 			continue
-		}
-		if len(all) == 0 {
-			continue // the names of the files
 		}
 		h := &all[len(all)-1]
 		h.Lines = append(h.Lines, line)
@@ -183,4 +180,13 @@ func (o *outline) itemName(l *level) string {
 		}
 	}
 	return *l.name
+}
+
+// Unified returns the hunks of a unified diff between two texts.
+func Unified(old, next []byte) string {
+	_, hunks, found := strings.Cut(string(linediff.Diff("a", old, "b", next)), "\n@@")
+	if !found {
+		return ""
+	}
+	return "@@" + hunks
 }

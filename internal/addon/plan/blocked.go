@@ -56,7 +56,7 @@ func (r *route) blockers() ([]Blocker, error) {
 	return blockers, nil
 }
 
-func (g *group) blocker(a *addon, state, step int, reasons []string) Blocker {
+func (g *group) blocker(a *node, state, step int, reasons []string) Blocker {
 	return Blocker{
 		Name: a.name, Version: a.entries[state].Version, Reasons: reasons,
 		From: g.minors[step].String(), To: g.minors[step+1].String(), step: step,
@@ -96,7 +96,7 @@ func (g *group) brokenAtStart() (blockers []Blocker) {
 }
 
 // misfit says why a version is not trusted on the i-th minor.
-func (m *model) misfit(a *addon, e *channel.Entry, i int) string {
+func (m *model) misfit(a *node, e *channel.Entry, i int) string {
 	label := a.name + "@" + e.Version
 	switch {
 	case a.unlisted && e == a.entries[a.start]:
@@ -178,7 +178,7 @@ func (g *group) outOfReach(member int, e *channel.Entry, states []int, step int)
 	return label + " cannot be had beside the other add-ons"
 }
 
-func (m *model) spans(a *addon, state, step int) bool {
+func (m *model) spans(a *node, state, step int) bool {
 	return m.fits(a, state, step) && m.fits(a, state, step+1)
 }
 

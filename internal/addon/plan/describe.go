@@ -6,14 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/kube"
 )
 
 // describe turns the groups' routes into the plan's steps.
 func (m *model) describe(p *Plan, routes []*route, steps int) error {
-	states := map[*addon]int{}
+	states := map[*node]int{}
 	for _, a := range m.addons {
 		states[a] = a.start
 	}
@@ -34,7 +33,7 @@ func (m *model) describe(p *Plan, routes []*route, steps int) error {
 				return err
 			}
 			// What is removed goes last, dependants before what they require.
-			removed := slices.DeleteFunc(slices.Clone(before), func(a *addon) bool { return states[a] != a.removed() })
+			removed := slices.DeleteFunc(slices.Clone(before), func(a *node) bool { return states[a] != a.removed() })
 			slices.Reverse(removed)
 			for _, a := range slices.Concat(order, removed) {
 				if move, moved := moves[a]; moved {
@@ -61,11 +60,11 @@ type stateMove struct {
 
 // rounds returns a step's moves, round by round. Groups are independent, so
 // their first rounds are made together, and so on.
-func (m *model) rounds(routes []*route, step int) (rounds []map[*addon]stateMove) {
+func (m *model) rounds(routes []*route, step int) (rounds []map[*node]stateMove) {
 	for _, r := range routes {
 		round := 0
 		for slot := r.ends[step]; slot < r.ends[step+1]; slot++ {
-			moves := map[*addon]stateMove{}
+			moves := map[*node]stateMove{}
 			for i, a := range r.members {
 				if from, to := r.tracks[i].states[slot-1], r.tracks[i].states[slot]; from != to {
 					moves[a] = stateMove{Move{Name: a.name, From: version(a, from), To: version(a, to), Reason: r.reason(i, slot)}, to}
@@ -75,7 +74,7 @@ func (m *model) rounds(routes []*route, step int) (rounds []map[*addon]stateMove
 				continue
 			}
 			if round == len(rounds) {
-				rounds = append(rounds, map[*addon]stateMove{})
+				rounds = append(rounds, map[*node]stateMove{})
 			}
 			maps.Copy(rounds[round], moves)
 			round++
@@ -84,7 +83,7 @@ func (m *model) rounds(routes []*route, step int) (rounds []map[*addon]stateMove
 	return rounds
 }
 
-func version(a *addon, state int) string {
+func version(a *node, state int) string {
 	if e := a.entries[state]; e != nil {
 		return e.Version
 	}
@@ -122,39 +121,25 @@ func (r *route) reason(member, slot int) string {
 	return "a later move depends on it"
 }
 
-// installOrder lists the add-ons that are installed in some states. It asks
-// Resolve, of a channel that holds nothing else, so that the order is the one
-// that every other command gives.
-func (m *model) installOrder(states map[*addon]int) ([]*addon, error) {
-	only := &channel.Channel{Head: m.channel.Head, Index: &channel.Index{}, Lists: map[string]*channel.EntryList{}}
-	q := channel.Query{Kubernetes: m.From}
+// installOrder lists the add-ons that are installed in some states.
+func (m *model) installOrder(states map[*node]int) ([]*node, error) {
+	var installed []string
+	entries := map[string]*channel.Entry{}
 	for _, a := range m.addons {
-		e := a.entries[states[a]]
-		if e == nil {
-			continue
+		if e := a.entries[states[a]]; e != nil {
+			installed, entries[a.name] = append(installed, a.name), e
 		}
-		bare := channel.Entry{Version: e.Version, Fit: channel.Fit{Kubernetes: kube.Any()}, Serves: e.Serves, Needs: e.Needs}
-		for _, r := range e.Requires {
-			if b := m.byName[r.Name]; b != nil && b.entries[states[b]] != nil {
-				bare.Requires = append(bare.Requires, bundle.Requirement{Name: r.Name})
-			}
-		}
-		only.Lists[a.name] = &channel.EntryList{Entries: []channel.Entry{bare}}
-		q.Addons = append(q.Addons, bundle.Requirement{Name: a.name})
 	}
-	resolution, err := channel.Resolve(only, q)
-	if err != nil {
-		return nil, err
+	ordered, err := addon.InstallOrder(installed, entries)
+	order := make([]*node, len(ordered))
+	for i, name := range ordered {
+		order[i] = m.byName[name]
 	}
-	order := make([]*addon, len(resolution.Addons))
-	for i, pick := range resolution.Addons {
-		order[i] = m.byName[pick.Name]
-	}
-	return order, nil
+	return order, err
 }
 
 // picks leaves out a version that the channel lacks, which has no digest.
-func picks(order []*addon, states map[*addon]int) []channel.Pick {
+func picks(order []*node, states map[*node]int) []channel.Pick {
 	all := []channel.Pick{}
 	for _, a := range order {
 		if !a.unlisted || states[a] != a.start {
@@ -165,7 +150,7 @@ func picks(order []*addon, states map[*addon]int) []channel.Pick {
 }
 
 // running lists the versions as they stand on the i-th minor.
-func (m *model) running(order []*addon, states map[*addon]int, i int) []Running {
+func (m *model) running(order []*node, states map[*node]int, i int) []Running {
 	all := make([]Running, len(order))
 	for n, a := range order {
 		e := a.entries[states[a]]
@@ -204,7 +189,7 @@ func (m *model) allWarnings(p *Plan) ([]string, error) {
 		open = append(open[:7], fmt.Sprintf("%d more", len(open)-7))
 	}
 	if len(open) > 0 {
-		m.warnf("no upper bound is declared for %s: the manifests will apply, but nobody vouches that the programs will run (--strict accepts only declared bounds)", strings.Join(open, ", "))
+		m.warnf("no upper bound is declared for %s: the manifests will apply, but nobody vouches that the programs will run (a strict plan accepts only declared bounds)", strings.Join(open, ", "))
 	}
 	return append(beyond.Warnings, m.warnings...), nil
 }

@@ -14,7 +14,7 @@ const maxRounds = 32
 // its own, and most hold a single add-on.
 type group struct {
 	*model
-	members []*addon
+	members []*node
 	// links holds, for each member, the links that start or end at it.
 	links [][]*link
 	// slots are the moments at which members have a state: the start, and the
@@ -39,19 +39,19 @@ type slot struct {
 }
 
 func (m *model) groups() (groups []*group) {
-	neighbours, order := map[*addon][]*addon{}, map[*addon]int{}
+	neighbours, order := map[*node][]*node{}, map[*node]int{}
 	for i, a := range m.addons {
 		order[a] = i
 		for _, b := range m.required(a) {
 			neighbours[a], neighbours[b] = append(neighbours[a], b), append(neighbours[b], a)
 		}
 	}
-	placed := map[*addon]bool{}
+	placed := map[*node]bool{}
 	for _, first := range m.addons {
 		if placed[first] {
 			continue
 		}
-		g := &group{model: m, members: []*addon{first}}
+		g := &group{model: m, members: []*node{first}}
 		placed[first] = true
 		for i := 0; i < len(g.members); i++ {
 			for _, a := range neighbours[g.members[i]] {
@@ -60,7 +60,7 @@ func (m *model) groups() (groups []*group) {
 				}
 			}
 		}
-		slices.SortFunc(g.members, func(a, b *addon) int { return order[a] - order[b] })
+		slices.SortFunc(g.members, func(a, b *node) int { return order[a] - order[b] })
 		g.setLinks()
 		g.setSlots()
 		groups = append(groups, g)
@@ -69,8 +69,8 @@ func (m *model) groups() (groups []*group) {
 }
 
 // required returns the add-ons that some state of a requires.
-func (m *model) required(a *addon) (all []*addon) {
-	seen := map[*addon]bool{nil: true} // one that is provided
+func (m *model) required(a *node) (all []*node) {
+	seen := map[*node]bool{nil: true} // one that is provided
 	for _, e := range a.entries {
 		for _, r := range requires(e) {
 			if b := m.byName[r.Name]; !seen[b] {
@@ -114,7 +114,7 @@ func (g *group) setLinks() {
 	}
 }
 
-func (m *model) statesIn(a *addon, versions string) set {
+func (m *model) statesIn(a *node, versions string) set {
 	states := newSet(len(a.entries))
 	for state, e := range a.entries {
 		if e != nil && m.allows(versions, e.Version) {

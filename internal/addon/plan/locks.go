@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"bundlectl.dev/internal/addon/lockfile"
+	"bundlectl.dev/internal/addon"
 )
 
 // WriteLocks writes what runs during each step to dir/FROM-to-TO.lock, and what
@@ -29,7 +29,7 @@ func (p *Plan) WriteLocks(dir string) error {
 				name, runsOn = fmt.Sprintf("%s-round%d", name, round+1), s.From
 			}
 			path := filepath.Join(dir, name+".lock")
-			lock := lockfile.Lock{Channel: p.Channel, Kubernetes: runsOn, Channels: map[string]string{}, Addons: picks}
+			lock := addon.Lock{Channel: p.Channel, Kubernetes: runsOn, Channels: map[string]string{}, Addons: picks}
 			for _, pick := range picks {
 				if other, ok := p.Channels[pick.Name]; ok {
 					lock.Channels[pick.Name] = other

@@ -16,15 +16,15 @@ type model struct {
 	channel *channel.Channel
 	// minors runs from From to To. Step i goes from minors[i] to minors[i+1].
 	minors   []kube.Version
-	addons   []*addon // those that were named first
-	byName   map[string]*addon
+	addons   []*node // those that were named first
+	byName   map[string]*node
 	ranges   map[string]bundle.Constraint
 	warnings []string
 }
 
-// addon numbers an add-on's states so that time only ever raises the number:
+// node numbers an add-on's states so that time only ever raises the number:
 // not yet installed, each version from the oldest, and removed.
-type addon struct {
+type node struct {
 	name string
 	// named add-ons are never removed.
 	named, assumed bool
@@ -39,12 +39,12 @@ type addon struct {
 	next []set
 }
 
-func (a *addon) removed() int { return len(a.entries) - 1 }
+func (a *node) removed() int { return len(a.entries) - 1 }
 
-func (a *addon) label(state int) string { return a.name + "@" + a.entries[state].Version }
+func (a *node) label(state int) string { return a.name + "@" + a.entries[state].Version }
 
 func newModel(c *channel.Channel, r Request) (*model, error) {
-	m := &model{Request: r, channel: c, byName: map[string]*addon{}, ranges: map[string]bundle.Constraint{}}
+	m := &model{Request: r, channel: c, byName: map[string]*node{}, ranges: map[string]bundle.Constraint{}}
 	m.Provided = map[string]string{}
 	maps.Copy(m.Provided, r.Provided)
 	m.minors = append(m.minors, r.From)
@@ -59,13 +59,13 @@ func newModel(c *channel.Channel, r Request) (*model, error) {
 	}
 	add := func(name string, named bool) {
 		if _, provided := m.Provided[name]; !provided && m.byName[name] == nil {
-			a := &addon{name: name, named: named, assumed: assumed[name] != ""}
+			a := &node{name: name, named: named, assumed: assumed[name] != ""}
 			m.setStates(a, given[name]+assumed[name])
 			m.addons, m.byName[name] = append(m.addons, a), a
 		}
 	}
 	for _, wanted := range r.Addons {
-		add(wanted.Name, !r.Implied[wanted.Name])
+		add(wanted.Name, !r.Implied[wanted.Name] || len(m.outsideNeeds(wanted.Name)) > 0)
 	}
 	for i := 0; i < len(m.addons); i++ {
 		for _, e := range m.addons[i].entries {
@@ -126,7 +126,7 @@ func (m *model) startingVersions() (given, assumed map[string]string, err error)
 }
 
 // setStates takes the installed version, or "".
-func (m *model) setStates(a *addon, installed string) {
+func (m *model) setStates(a *node, installed string) {
 	a.entries = []*channel.Entry{nil}
 	if installed != "" {
 		e := m.channel.Entry(a.name, installed)
@@ -174,7 +174,26 @@ func (m *model) barred(name string, e *channel.Entry) string {
 			return fmt.Sprintf("requires %s, and %s@%s comes from elsewhere", r, r.Name, version)
 		}
 	}
+	needs := m.outsideNeeds(name)
+	for _, by := range slices.Sorted(maps.Keys(needs)) {
+		if !m.allows(needs[by].Version, e.Version) {
+			return fmt.Sprintf("is ruled out, since %s requires %s", by, needs[by])
+		}
+	}
 	return ""
+}
+
+// outsideNeeds returns what the add-ons that come from elsewhere require of one.
+func (m *model) outsideNeeds(name string) map[string]bundle.Requirement {
+	needs := map[string]bundle.Requirement{}
+	for by := range m.Provided {
+		for _, need := range m.Requires[by] {
+			if need.Name == name {
+				needs[by] = need
+			}
+		}
+	}
+	return needs
 }
 
 // trusted returns the releases that a version may be planned on.
@@ -203,7 +222,7 @@ func vouchedFor(e *channel.Entry) kube.Range {
 
 // untilReplaceable stands in for the range of a version that the channel
 // lacks: it is left at the first chance, and trusted until then.
-func (m *model) untilReplaceable(a *addon) kube.Range {
+func (m *model) untilReplaceable(a *node) kube.Range {
 	for step, minor := range m.minors[:len(m.minors)-1] {
 		for state := range a.next[a.start].all() {
 			if state != a.start && a.entries[state] != nil && a.runs[state].Contains(minor) && a.runs[state].Contains(m.minors[step+1]) {
@@ -216,7 +235,7 @@ func (m *model) untilReplaceable(a *addon) kube.Range {
 
 // fits reports whether a state may be held on the i-th minor. What is
 // installed runs on the first, whatever its range says.
-func (m *model) fits(a *addon, state, i int) bool {
+func (m *model) fits(a *node, state, i int) bool {
 	return i == 0 && state == a.start || a.runs[state].Contains(m.minors[i])
 }
 

@@ -1,6 +1,5 @@
 // Package plan works out how a cluster's add-ons must move while its control
-// plane goes up minor by minor. It reads a loaded channel and nothing else:
-// finding out what is installed, and making the moves, is left to others.
+// plane goes up minor by minor. Making the moves is left to others.
 package plan
 
 import (
@@ -29,7 +28,9 @@ type Request struct {
 	// ("" if unknown). They meet requirements and never move, and nothing is
 	// known of their ranges.
 	Provided map[string]string
-	// Channels is what [OtherChannels] gives, where the channel is a merged one.
+	// Requires holds, by add-on, what it requires beyond the channel's word.
+	Requires map[string][]bundle.Requirement
+	// Channels gives, by add-on, the channel of those that follow another one.
 	Channels map[string]string
 	From, To kube.Version
 	// Cluster places the cluster in staged rollouts.
@@ -141,7 +142,7 @@ func Make(c *channel.Channel, r Request) (*Plan, error) {
 	if err := Check(r.From, r.To); err != nil {
 		return nil, err
 	}
-	m, err := newModel(c, r)
+	m, err := newModel(withRequirements(c, r.Requires), r)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/addon/lockfile"
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/base/channeltest"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
@@ -127,8 +128,11 @@ func TestEachAddonFollowsItsOwnChannel(t *testing.T) {
 	stable := channeltest.New(t, "a@1.0.0; kube <1.22", "a@2.0.0", "b@1.0.0; kube <1.22", "b@2.0.0")
 	alpha := channeltest.New(t, "a@1.0.0; kube <1.22", "a@3.0.0", "b@1.0.0; kube <1.22", "b@3.0.0; requires c", "c@1.0.0")
 	alpha.Head.Channel = "alpha"
-	sources := []Source{{stable, []string{"a"}}, {alpha, []string{"b"}}}
-	p, err := Make(Merge(sources), Request{Channels: OtherChannels(sources), Addons: channeltest.Refs("a@1.0.0", "b@1.0.0"), From: kube.Minor(21), To: kube.Minor(22)})
+	sources := []choose.Followed{
+		{Channel: stable, Addons: channeltest.Refs("a")},
+		{Channel: alpha, Addons: channeltest.Refs("b")},
+	}
+	p, err := Make(merge(sources), Request{Channels: otherChannels(sources), Addons: channeltest.Refs("a@1.0.0", "b@1.0.0"), From: kube.Minor(21), To: kube.Minor(22)})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +142,7 @@ func TestEachAddonFollowsItsOwnChannel(t *testing.T) {
 	if err := p.WriteLocks(t.TempDir()); err != nil {
 		t.Fatal(err)
 	}
-	lock, err := lockfile.Read(p.Steps[0].Locks[0])
+	lock, err := addon.ReadLock(p.Steps[0].Locks[0])
 	if err != nil || lock.ChannelOf("a") != "stable" || lock.ChannelOf("b") != "alpha" || lock.ChannelOf("c") != "alpha" {
 		t.Errorf("the lock is %+v, %v", lock, err)
 	}

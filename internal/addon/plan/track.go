@@ -32,7 +32,7 @@ func (t *track) copy() *track {
 
 // prune drops the states that lie on no way from the first slot to the last,
 // and reports whether a way is left.
-func (t *track) prune(a *addon, work *int) bool {
+func (t *track) prune(a *node, work *int) bool {
 	reached := newSet(len(a.entries))
 	for i := 1; i < len(t.open); i++ {
 		clear(reached)
@@ -55,7 +55,7 @@ func (t *track) prune(a *addon, work *int) bool {
 }
 
 // setWay finds the best way through a pruned track.
-func (t *track) setWay(a *addon, work *int) {
+func (t *track) setWay(a *node, work *int) {
 	ways := []*hop{{state: a.start}} // the best way to each state, best first
 	byState := make([]*hop, len(a.entries))
 	byState[a.start] = ways[0]

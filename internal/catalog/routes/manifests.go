@@ -3,7 +3,6 @@ package routes
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -42,24 +41,12 @@ func (f Filter) manifest(b *bundle.Bundle) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.ImageRegistry != "" {
-		b.Config.RewriteImages(objects, func(ref string) string { return manifest.Relocate(ref, f.ImageRegistry) })
-	}
+	b.Config.Relocate(objects, f.ImageRegistry)
 	if f.OnlyCRDs {
 		objects = slices.DeleteFunc(objects, func(o manifest.Object) bool { return !o.IsCRD() })
 	}
 	return manifest.Encode(objects), nil
 }
 
-// Check reports why the options cannot be used. ImageRegistry goes into
-// manifests as it is, so it must be the start of an image's name and no more.
-func (o Options) Check() error {
-	if o.ImageRegistry == "" {
-		return nil
-	}
-	host, _, _ := strings.Cut(o.ImageRegistry, "/")
-	if image, err := manifest.ParseImage(manifest.Relocate("image", o.ImageRegistry)); err != nil || image.Host != host {
-		return fmt.Errorf("image registry %q must be HOST or HOST/PATH, such as registry.internal/addons", o.ImageRegistry)
-	}
-	return nil
-}
+// Check reports why the options cannot be used.
+func (o Options) Check() error { return bundle.CheckRegistry(o.ImageRegistry) }

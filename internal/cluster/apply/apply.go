@@ -11,7 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/bundle"
@@ -113,7 +113,7 @@ func (c *Cluster) newRun(opts Options) *run {
 // Apply installs or upgrades the selected add-ons in order, and removes those
 // that are switched off. One that fails stops only those that require it. The
 // report says what was done, whatever the error.
-func (c *Cluster) Apply(ctx context.Context, selection *addonlist.Selection, opts Options) (*Report, error) {
+func (c *Cluster) Apply(ctx context.Context, selection *addon.Selection, opts Options) (*Report, error) {
 	r := c.newRun(opts)
 	releases, leaving, err := r.prepare(ctx, selection)
 	if err != nil {
@@ -151,27 +151,27 @@ func (c *Cluster) Apply(ctx context.Context, selection *addonlist.Selection, opt
 
 // prepare works out every add-on's objects, and refuses two that want the same one.
 func (r *run) prepare(
-	ctx context.Context, selection *addonlist.Selection,
+	ctx context.Context, selection *addon.Selection,
 ) (releases []*release, leaving []*Inventory, err error) {
-	for _, addon := range selection.Addons {
-		r.custom.Learn(addon.Objects)
+	for _, chosen := range selection.Addons {
+		r.custom.Learn(chosen.Objects)
 	}
-	for _, addon := range selection.Addons {
-		rel := &release{run: r, addon: addon, result: &Result{Name: addon.Name, Version: addon.Version, Changes: []Change{}}}
+	for _, chosen := range selection.Addons {
+		rel := &release{run: r, addon: chosen, result: &Result{Name: chosen.Name, Version: chosen.Version, Changes: []Change{}}}
 		rel.result.fail(rel.buildObjects())
-		r.members[addon.Name] = rel.result.Err == nil && addon.Bundle != nil
+		r.members[chosen.Name] = rel.result.Err == nil && chosen.Bundle != nil
 		releases = append(releases, rel)
 		for _, o := range rel.objects {
 			if o.isNamespace() {
-				r.namespaces[o.Name] = addon.Name
+				r.namespaces[o.Name] = chosen.Name
 				continue
 			}
-			if other, taken := r.wanted[o.ID()]; taken && other != addon.Name {
+			if other, taken := r.wanted[o.ID()]; taken && other != chosen.Name {
 				return nil, nil, fmt.Errorf(
 					"%w: both %s and %s have %s; take it out of one with a patch that says \"$patch: delete\"", ErrConflict, other,
-					addon.Name, o)
+					chosen.Name, o)
 			}
-			r.wanted[o.ID()], r.namespaces[o.Namespace] = addon.Name, addon.Name
+			r.wanted[o.ID()], r.namespaces[o.Namespace] = chosen.Name, chosen.Name
 		}
 	}
 	leaving, err = r.leaving(ctx, selection)
@@ -185,7 +185,7 @@ func (r *run) prepare(
 }
 
 // leaving returns the installed add-ons that are switched off, or pruned.
-func (r *run) leaving(ctx context.Context, selection *addonlist.Selection) (leaving []*Inventory, err error) {
+func (r *run) leaving(ctx context.Context, selection *addon.Selection) (leaving []*Inventory, err error) {
 	for _, name := range selection.Off {
 		inv, err := r.loadInventory(ctx, name)
 		if err != nil {

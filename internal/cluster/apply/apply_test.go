@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
@@ -63,8 +63,8 @@ func testAdoption(f *fixture) {
 	_, err := f.try(Options{}, v1)
 	f.says(err, `Deployment "$/web" (from Helm release web)`, "--adopt")
 
-	diffOf := func(addon *addonlist.Addon) (changed []string) {
-		for _, c := range f.apply(Options{Adopt: true, DryRun: true}, addon).Addons[0].Changes {
+	diffOf := func(chosen *addon.Addon) (changed []string) {
+		for _, c := range f.apply(Options{Adopt: true, DryRun: true}, chosen).Addons[0].Changes {
 			for line := range strings.Lines(c.Diff) {
 				if c.Kind == "Deployment" && strings.ContainsAny(line[:1], "+-") && !strings.Contains(line, "helm") {
 					changed = append(changed, strings.Join(strings.Fields(line), " "))
@@ -281,9 +281,9 @@ func testDependencies(f *fixture) {
 
 func testHealth(f *fixture) {
 	web := deployment("a", "")
-	addon := f.addon("$", "1.0.0", namespace, web, configMap("a"))
-	addon.Held = "1.0.0 stays"
-	_, err := f.try(Options{Wait: true, Timeout: 100 * time.Millisecond}, addon)
+	chosen := f.addon("$", "1.0.0", namespace, web, configMap("a"))
+	chosen.Held = "1.0.0 stays"
+	_, err := f.try(Options{Wait: true, Timeout: 100 * time.Millisecond}, chosen)
 	f.says(err, `not healthy: Deployment "$/web"`)
 	f.makeReady(web)
 	f.wantHealth("$", health.ReasonHealthy, "")
@@ -301,7 +301,7 @@ func testHealth(f *fixture) {
 	f.setStatus(web, `{"conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]}`)
 	status, err := f.Status(f.Context(), []string{f.name}, time.Hour, nil) // a failure ends the wait
 	f.must(err)
-	if status.Addons[0].Conditions[0].Reason != health.ReasonFailed || status.Addons[0].Held != addon.Held {
+	if status.Addons[0].Conditions[0].Reason != health.ReasonFailed || status.Addons[0].Held != chosen.Held {
 		f.Errorf("got %+v", status.Addons[0])
 	}
 	status, err = f.Status(f.Context(), []string{"absent", f.name, "absent-too"}, time.Hour, nil) // for the others too
@@ -311,7 +311,7 @@ func testHealth(f *fixture) {
 		f.Errorf("got %+v", status.Addons)
 	}
 	// A held add-on whose bundle is gone has no objects to apply, and must lose none.
-	f.did(f.apply(Options{}, &addonlist.Addon{Record: addon.Record}))
+	f.did(f.apply(Options{}, &addon.Addon{Record: chosen.Record}))
 	if !f.has(web) {
 		f.Error("it was pruned")
 	}

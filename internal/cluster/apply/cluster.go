@@ -1,6 +1,6 @@
 // Package apply makes a cluster hold a selection of add-ons, and says whether
 // they are healthy. It is the one install path of both `bundlectl apply` and the
-// operator. Choosing and customising add-ons is left to package addonlist.
+// operator. Choosing and customising add-ons is left to package addon.
 //
 // Every object is written to the add-on's [Inventory] before it is created, and
 // leaves it only after it is gone, so a run may be killed at any point.
@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/pkg/kube"
 )
@@ -95,7 +96,17 @@ func (c *Cluster) ID(ctx context.Context) (string, error) {
 	return string(namespace.UID), nil
 }
 
-// ConfigMap is an [addonlist.ConfigMapReader].
+// Facts returns what choosing add-ons depends on. An id replaces the cluster's own.
+// If only the id cannot be read, the rest comes with the error.
+func (c *Cluster) Facts(ctx context.Context, id string) (facts addon.Cluster, err error) {
+	facts = addon.Cluster{ID: id, Installed: c, ConfigMaps: c.ConfigMap}
+	if facts.Kubernetes, err = c.Version(ctx); err == nil && id == "" {
+		facts.ID, err = c.ID(ctx)
+	}
+	return facts, err
+}
+
+// ConfigMap is an [addon.ConfigMapReader].
 func (c *Cluster) ConfigMap(ctx context.Context, namespace, name string) (map[string][]byte, error) {
 	var cm corev1.ConfigMap
 	if err := c.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &cm); err != nil {

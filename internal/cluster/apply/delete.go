@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // ErrRequired marks an add-on that cannot go while another requires it.
@@ -81,7 +82,7 @@ func (r *run) remove(ctx context.Context, leaving []*Inventory) error {
 func dependent(inv *Inventory, others []*Inventory) *Inventory {
 	for _, other := range others {
 		usesCRD := func(e Entry) bool {
-			return e.stage() == stageCustom && slices.ContainsFunc(inv.Objects, func(crd Entry) bool {
+			return e.stage() == manifest.StageCustom && slices.ContainsFunc(inv.Objects, func(crd Entry) bool {
 				_, group, _ := strings.Cut(crd.Name, ".")
 				return crd.isCRD() && group == e.ID().Group
 			})

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -28,7 +28,7 @@ type object struct {
 	// live is nil if the cluster has no such object.
 	live *unstructured.Unstructured
 	// generate is set for a Secret whose values are made here.
-	generate *addonlist.Secret
+	generate *addon.Secret
 	// adopt marks a live object that is not yet this add-on's.
 	adopt bool
 	// recreate marks a live object that cannot be changed in place.

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/fluxcd/pkg/ssa"
-	"github.com/pmezard/go-difflib/difflib"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"bundlectl.dev/internal/addon/diff"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/pkg/manifest"
@@ -20,7 +20,7 @@ func (rel *release) dryRun(ctx context.Context) error {
 	if err := rel.generateSecrets(ctx, nil); err != nil {
 		return err
 	}
-	for stage := range stageCount {
+	for stage := range manifest.StageCount {
 		objects := slices.DeleteFunc(slices.Clone(rel.objects),
 			func(o *object) bool { return o.stage() != stage || o.generate != nil })
 		err := parallel.Each(ctx, objects, concurrency, func(ctx context.Context, o *object) (err error) {
@@ -118,10 +118,5 @@ func unifiedDiff(before, after *unstructured.Unstructured) (string, error) {
 		}
 		texts[i] = strings.TrimPrefix(string(manifest.Encode([]manifest.Object{{Content: u.Object}})), "---\n")
 	}
-	if texts[0] == texts[1] {
-		return "", nil
-	}
-	return difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
-		A: slices.Collect(strings.Lines(texts[0])), B: slices.Collect(strings.Lines(texts[1])), Context: 3,
-	})
+	return diff.Unified([]byte(texts[0]), []byte(texts[1])), nil
 }

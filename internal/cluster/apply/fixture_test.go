@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/cluster/health"
@@ -105,20 +105,20 @@ func (f *fixture) parse(documents ...string) []manifest.Object {
 	return objects
 }
 
-func (f *fixture) addon(name, version string, documents ...string) *addonlist.Addon {
+func (f *fixture) addon(name, version string, documents ...string) *addon.Addon {
 	f.Helper()
-	return &addonlist.Addon{
-		Record: addonlist.Record{Name: f.expand(name), Version: version, YAMLDigest: digest.FromString(version)},
+	return &addon.Addon{
+		Record: addon.Record{Name: f.expand(name), Version: version, YAMLDigest: digest.FromString(version)},
 		Bundle: &bundle.Bundle{}, Objects: f.parse(documents...),
 	}
 }
 
-func (f *fixture) try(opts Options, addons ...*addonlist.Addon) (*Report, error) {
+func (f *fixture) try(opts Options, addons ...*addon.Addon) (*Report, error) {
 	opts.OptionName = func(option string) string { return "--" + option }
-	return f.Apply(f.Context(), &addonlist.Selection{Addons: addons}, opts)
+	return f.Apply(f.Context(), &addon.Selection{Addons: addons}, opts)
 }
 
-func (f *fixture) apply(opts Options, addons ...*addonlist.Addon) *Report {
+func (f *fixture) apply(opts Options, addons ...*addon.Addon) *Report {
 	f.Helper()
 	return f.ok(f.try(opts, addons...))
 }

@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -39,14 +39,14 @@ const (
 var errConcurrentApply = errors.New("another run changed this add-on at the same time: retry when it has ended")
 
 // InventoryName is the name of the ConfigMap that holds an add-on's [Inventory].
-func InventoryName(addon string) string { return inventoryPrefix + addon }
+func InventoryName(chosen string) string { return inventoryPrefix + chosen }
 
 // Inventory is a cluster's record of one add-on.
 type Inventory struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	// Record is that of the last apply that was finished.
-	addonlist.Record
+	addon.Record
 	// Revision is a hash of the objects as they were customised.
 	Revision string `json:"revision,omitempty"`
 	// Applying is the version of an apply that has begun and not finished.
@@ -130,8 +130,8 @@ func (c *Cluster) loadInventories(ctx context.Context) ([]*Inventory, error) {
 	return all, nil
 }
 
-// Record is part of [addonlist.Installed].
-func (c *Cluster) Record(ctx context.Context, name string) (*addonlist.Record, error) {
+// Record is part of [addon.Installed].
+func (c *Cluster) Record(ctx context.Context, name string) (*addon.Record, error) {
 	inv, err := c.Inventory(ctx, name)
 	if inv == nil || inv.Version == "" {
 		return nil, err
@@ -139,13 +139,13 @@ func (c *Cluster) Record(ctx context.Context, name string) (*addonlist.Record, e
 	return &inv.Record, nil
 }
 
-// Records is part of [addonlist.Installed].
-func (c *Cluster) Records(ctx context.Context) ([]addonlist.Record, error) {
+// Records is part of [addon.Installed].
+func (c *Cluster) Records(ctx context.Context) ([]addon.Record, error) {
 	all, err := c.Inventories(ctx)
 	if apierrors.IsForbidden(err) {
 		return nil, nil // an account with one add-on's rights sees no others
 	}
-	var records []addonlist.Record
+	var records []addon.Record
 	for _, inv := range all {
 		if inv.Version != "" {
 			records = append(records, inv.Record)
@@ -159,7 +159,7 @@ func (c *Cluster) loadInventory(ctx context.Context, name string) (*Inventory, e
 	var cm corev1.ConfigMap
 	err := c.client.Get(ctx, client.ObjectKey{Namespace: InventoryNamespace, Name: InventoryName(name)}, &cm)
 	if apierrors.IsNotFound(err) {
-		return &Inventory{APIVersion: document.APIVersion, Kind: "Inventory", Record: addonlist.Record{Name: name}}, nil
+		return &Inventory{APIVersion: document.APIVersion, Kind: "Inventory", Record: addon.Record{Name: name}}, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("read the inventory of %s: %w", name, err)
 	}
@@ -195,10 +195,7 @@ func decodeInventory(cm *corev1.ConfigMap) (*Inventory, error) {
 // saveInventory writes the inventory, under this owner, unless it is as it was read.
 // It fails with errConcurrentApply if somebody else has written it since.
 func (c *Cluster) saveInventory(ctx context.Context, inv *Inventory, owner *metav1.OwnerReference) error {
-	slices.SortFunc(inv.Objects, func(a, b Entry) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace),
-			cmp.Compare(a.Name, b.Name), cmp.Compare(a.APIVersion, b.APIVersion))
-	})
+	slices.SortFunc(inv.Objects, func(a, b Entry) int { return a.ID().Compare(b.ID()) })
 	if inv.Objects == nil {
 		inv.Objects = []Entry{}
 	}

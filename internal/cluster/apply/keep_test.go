@@ -7,7 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 )
 
 const (
@@ -15,9 +15,9 @@ const (
 	keepIt    = `{"metadata": {"annotations": {"bundlectl.dev/keep": "true"}}}`
 )
 
-func (f *fixture) withSecret(addon *addonlist.Addon) *addonlist.Addon {
-	addon.Secrets = []addonlist.Secret{{Name: "key", Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}}}
-	return addon
+func (f *fixture) withSecret(chosen *addon.Addon) *addon.Addon {
+	chosen.Secrets = []addon.Secret{{Name: "key", Namespace: f.name, Random: []addon.Random{{Key: "key"}}}}
+	return chosen
 }
 
 func (f *fixture) asOperator() Options {

@@ -27,7 +27,7 @@ const (
 func (rel *release) readLive(ctx context.Context) error {
 	err := parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) (err error) {
 		o.live, err = rel.get(ctx, o.Ref)
-		if err != nil && o.stage() == stageCustom && (rel.servedByAddon(o) || rel.inv.entry(o.ID()) != nil) {
+		if err != nil && o.stage() == manifest.StageCustom && (rel.servedByAddon(o) || rel.inv.entry(o.ID()) != nil) {
 			return nil // what serves or converts it may need this very apply to start
 		}
 		return err

@@ -27,32 +27,23 @@ type pruner struct {
 	upgrade bool
 }
 
-// The waves order deletion: first what could block the rest, then resources and
-// CRDs while the controllers that hold their finalizers still run.
+// The waves of a deletion are the stages in reverse, except that CRDs go right after
+// their resources, while the controllers that hold those finalizers still run.
 const (
-	waveAdmission = iota
-	waveCustom
-	waveCRDs
-	waveWorkloads
-	waveAccess
-	waveNamespaces
-	waveCount
+	waveCustom = manifest.StageCount - 1 - manifest.StageCustom
+	waveCRDs   = waveCustom + 1
+	waveCount  = manifest.StageCount + 1
 )
 
-func wave(r Ref) int {
-	switch {
-	case r.stage() == stageAdmission:
-		return waveAdmission
-	case r.stage() == stageCustom:
-		return waveCustom
+func wave(r Ref) manifest.Stage {
+	switch reversed := manifest.StageCount - 1 - r.stage(); {
 	case r.isCRD():
 		return waveCRDs
-	case r.isNamespace():
-		return waveNamespaces
-	case r.stage() == stageAccess:
-		return waveAccess
+	case reversed > waveCustom:
+		return reversed + 1
+	default:
+		return reversed
 	}
-	return waveWorkloads
 }
 
 // prune deletes the entries that unwanted picks, and forgets them. Those
@@ -69,8 +60,9 @@ func (s *pruner) prune(ctx context.Context, unwanted func(Entry) bool) error {
 		s.inv.Objects = slices.DeleteFunc(s.inv.Objects, func(e Entry) bool { return gone[e.ID()] })
 	}()
 	// An upgrade need not wait for finalizers unless it prunes what may be their controller.
-	stopsControllers := !s.upgrade || len(waves[waveWorkloads])+len(waves[waveAccess]) > 0
-	for n, removals := range waves {
+	stopsControllers := !s.upgrade || len(slices.Concat(waves[waveCRDs+1:waveCount-1]...)) > 0
+	for n := range waveCount {
+		removals := waves[n]
 		// One object that cannot go does not stop the rest of its wave.
 		err := parallel.Each(ctx, removals, concurrency, func(ctx context.Context, r *removal) error {
 			r.decision, r.err = s.pruneOne(ctx, *r.Entry)

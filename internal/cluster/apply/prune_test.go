@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
@@ -88,14 +88,14 @@ func (f *fixture) intercept(
 // testKilledAnywhere cuts an upgrade off after each of its writes in turn. The
 // next apply is of a third version, which knows nothing of the second's objects.
 func testKilledAnywhere(f *fixture) {
-	version := func(v string) *addonlist.Addon {
-		addon := f.addon("$", v+".0.0", namespace, configMap("always"), configMap("first-"+v), configMap("second-"+v),
+	version := func(v string) *addon.Addon {
+		chosen := f.addon("$", v+".0.0", namespace, configMap("always"), configMap("first-"+v), configMap("second-"+v),
 			job("v"+v))
-		addon.Secrets = []addonlist.Secret{
-			{Name: "key", Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}},
-			{Name: "key-" + v, Namespace: f.name, Random: []addonlist.Random{{Key: "key"}}},
+		chosen.Secrets = []addon.Secret{
+			{Name: "key", Namespace: f.name, Random: []addon.Random{{Key: "key"}}},
+			{Name: "key-" + v, Namespace: f.name, Random: []addon.Random{{Key: "key"}}},
 		}
-		return addon
+		return chosen
 	}
 	f.apply(Options{}, version("1"))
 	key := f.field(generated, "data", "key")
@@ -211,8 +211,8 @@ func testHandover(f *fixture) {
 	f.ok(
 		f.Apply(
 			f.Context(),
-			&addonlist.Selection{
-				Addons: []*addonlist.Addon{f.addon("$-a", "3.0.0", namespace, configMap("moves"))},
+			&addon.Selection{
+				Addons: []*addon.Addon{f.addon("$-a", "3.0.0", namespace, configMap("moves"))},
 				Off:    []string{b.Name},
 			},
 			Options{},

@@ -1,13 +1,10 @@
 package apply
 
 import (
-	"strings"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"bundlectl.dev/internal/addon/kinds"
-	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -57,7 +54,7 @@ func (r Ref) isAPIService() bool { return r.is("apiregistration.k8s.io", "APISer
 
 // serves reports whether r is the APIService for a custom resource.
 func (r Ref) serves(o Ref) bool {
-	return r.isAPIService() && r.Name == o.kind().Version+"."+o.kind().Group && o.stage() == stageCustom
+	return r.isAPIService() && r.Name == o.kind().Version+"."+o.kind().Group && o.stage() == manifest.StageCustom
 }
 
 func (r Ref) isVolume() bool {
@@ -68,31 +65,4 @@ func (r Ref) isVolume() bool {
 // so that it is deleted only on request.
 func (r Ref) HoldsData() bool { return r.isCRD() || r.isNamespace() || r.isVolume() }
 
-// stage is a group of objects that the server can check together, because none
-// needs another to exist.
-type stage int
-
-const (
-	stageDefinitions stage = iota // CRDs and Namespaces
-	stageAccess                   // what the server looks up when it admits a binding or a pod
-	stageWorkloads
-	stageCustom
-	stageAdmission // last, since it can block the rest until its pods run
-	stageCount
-)
-
-func (r Ref) stage() stage {
-	group := r.kind().Group
-	_, builtIn := kube.Resource(group, r.Kind)
-	switch {
-	case r.isCRD(), r.isNamespace():
-		return stageDefinitions
-	case !builtIn:
-		return stageCustom
-	case group == "admissionregistration.k8s.io":
-		return stageAdmission
-	case r.Kind == "Role", r.Kind == "ClusterRole", r.Kind == "ServiceAccount", strings.HasSuffix(r.Kind, "Class"):
-		return stageAccess
-	}
-	return stageWorkloads
-}
+func (r Ref) stage() manifest.Stage { return r.ID().Stage() }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -14,7 +14,7 @@ import (
 // release is one add-on within a run.
 type release struct {
 	*run
-	addon  *addonlist.Addon
+	addon  *addon.Addon
 	result *Result
 	inv    *Inventory
 
@@ -144,7 +144,7 @@ func (rel *release) waitForDependency(ctx context.Context, need bundle.Requireme
 func (rel *release) listObjects() {
 	inv := rel.inv
 	if inv.Removed {
-		inv.Removed, inv.Record, inv.Revision = false, addonlist.Record{Name: inv.Name}, ""
+		inv.Removed, inv.Record, inv.Revision = false, addon.Record{Name: inv.Name}, ""
 	}
 	if rel.changing {
 		inv.Applying = rel.addon.Version

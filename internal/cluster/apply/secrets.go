@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )
@@ -143,7 +143,7 @@ func randomText(length int) []byte {
 	return text
 }
 
-func dnsNames(secret *addonlist.Secret) []string {
+func dnsNames(secret *addon.Secret) []string {
 	var names []string
 	if service := secret.Certificate.Service; service != "" {
 		host := service + "." + secret.Namespace
@@ -154,7 +154,7 @@ func dnsNames(secret *addonlist.Secret) []string {
 
 // newCertificate returns PEM for a CA, a certificate that it signed, and that
 // certificate's key. The CA's key is thrown away, so it can sign nothing else.
-func newCertificate(secret *addonlist.Secret) (ca, cert, key []byte, err error) {
+func newCertificate(secret *addon.Secret) (ca, cert, key []byte, err error) {
 	lifetime := 10 * 365 * 24 * time.Hour
 	if text := secret.Certificate.ValidFor; text != "" {
 		lifetime, err = trust.ParseDuration(text)
@@ -198,7 +198,7 @@ func newCertificate(secret *addonlist.Secret) (ca, cert, key []byte, err error) 
 
 // injectCA gives the CA to whatever has the API server call a Service that the
 // certificate is for, and returns the objects that this changed.
-func (rel *release) injectCA(secret *addonlist.Secret, ca string) (changed []*object) {
+func (rel *release) injectCA(secret *addon.Secret, ca string) (changed []*object) {
 	names := dnsNames(secret)
 	for _, o := range rel.objects {
 		var configs []any
@@ -207,7 +207,7 @@ func (rel *release) injectCA(secret *addonlist.Secret, ca string) (changed []*ob
 			configs = []any{o.content().Get("spec")}
 		case o.isCRD():
 			configs = []any{o.content().Get("spec", "conversion", "webhook", "clientConfig")}
-		case o.stage() == stageAdmission:
+		case o.stage() == manifest.StageAdmission:
 			webhooks, _ := o.want.Object["webhooks"].([]any)
 			for _, webhook := range webhooks {
 				fields, _ := webhook.(map[string]any)

@@ -9,7 +9,7 @@ import (
 	"regexp"
 	"strings"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 )
 
 func testGeneratedSecrets(f *fixture) {
@@ -20,18 +20,18 @@ func testGeneratedSecrets(f *fixture) {
 	)
 	converted := strings.Replace(crd, "scope:", `conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1],
 		clientConfig: {service: {name: hook, namespace: $}}}}, scope:`, 1)
-	version := func(v string, keys ...addonlist.Random) *addonlist.Addon {
-		addon := f.addon("$", v, namespace, secret, webhook, converted) // the bundle has an empty Secret to fill
-		addon.Secrets = []addonlist.Secret{
-			{Name: "serving", Namespace: f.name, Random: keys, Certificate: &addonlist.Certificate{Service: "hook"}},
+	version := func(v string, keys ...addon.Random) *addon.Addon {
+		chosen := f.addon("$", v, namespace, secret, webhook, converted) // the bundle has an empty Secret to fill
+		chosen.Secrets = []addon.Secret{
+			{Name: "serving", Namespace: f.name, Random: keys, Certificate: &addon.Certificate{Service: "hook"}},
 		}
-		return addon
+		return chosen
 	}
 	value := func(key string) []byte {
 		data, _ := base64.StdEncoding.DecodeString(fmt.Sprint(f.field(secret, "data", key)))
 		return data
 	}
-	v1 := version("1.0.0", addonlist.Random{Key: "token"})
+	v1 := version("1.0.0", addon.Random{Key: "token"})
 	f.did(f.apply(Options{}, v1), "created Namespace $", "created Secret serving",
 		"created ValidatingWebhookConfiguration $", "created CustomResourceDefinition widgets.$.example.org")
 	f.did(f.apply(Options{DryRun: true}, v1))
@@ -52,7 +52,7 @@ func testGeneratedSecrets(f *fixture) {
 	before := string(value("token")) + string(value("tls.key"))
 	f.did(
 		f.apply(Options{},
-			version("2.0.0", addonlist.Random{Key: "token", Length: 99}, addonlist.Random{Key: "more", Length: 8})),
+			version("2.0.0", addon.Random{Key: "token", Length: 99}, addon.Random{Key: "more", Length: 8})),
 		"configured Secret serving",
 	)
 	if string(value("token"))+string(value("tls.key")) != before ||
@@ -66,7 +66,7 @@ func testGeneratedSecrets(f *fixture) {
 		f.Error("the webhook has the old CA")
 	}
 
-	token, moved := f.field(secret, "data", "token"), version("3.0.0", addonlist.Random{Key: "token"})
+	token, moved := f.field(secret, "data", "token"), version("3.0.0", addon.Random{Key: "token"})
 	moved.Objects, moved.Secrets[0].Namespace = f.parse(namespace), "default"
 	f.apply(Options{}, moved)
 	if f.has(secret) || f.field(strings.Replace(secret, "$", "default", 1), "data", "token") != token {

@@ -11,7 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/cluster/health"
@@ -28,7 +28,7 @@ type Status struct {
 
 // AddonStatus is the state of one add-on.
 type AddonStatus struct {
-	addonlist.Record
+	addon.Record
 	// Operator marks an add-on that the operator manages.
 	Operator bool `json:"operator,omitempty"`
 	// Objects counts its objects.
@@ -52,13 +52,13 @@ func (c *Cluster) Status(
 		if err != nil {
 			return nil, err
 		}
-		addon := AddonStatus{Record: addonlist.Record{Name: name}}
+		chosen := AddonStatus{Record: addon.Record{Name: name}}
 		if inv != nil {
-			addon = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current())}
+			chosen = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current())}
 		}
-		addon.Conditions = []health.Condition{found[name]}
+		chosen.Conditions = []health.Condition{found[name]}
 		s.Healthy = s.Healthy && found[name].Healthy()
-		s.Addons = append(s.Addons, addon)
+		s.Addons = append(s.Addons, chosen)
 	}
 	return s, nil
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // immutable matches the ways in which the server says that a field cannot
@@ -38,7 +39,7 @@ func (rel *release) validate(ctx context.Context) error {
 		switch {
 		case rel.Recreate && o.needsRecreating(err):
 			o.recreate = true
-		case isImmutable(err), isInvalid(err) && o.stage() != stageCustom:
+		case isImmutable(err), isInvalid(err) && o.stage() != manifest.StageCustom:
 			return rel.explain(o, err)
 		}
 		return nil // any other fault may be one that an earlier stage mends

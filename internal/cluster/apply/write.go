@@ -35,7 +35,7 @@ func (rel *release) isCached(o *object) (state string, same bool) {
 // write applies the objects, stage by stage.
 func (rel *release) write(ctx context.Context) error {
 	now := appliedCache{}
-	for stage := range stageCount {
+	for stage := range manifest.StageCount {
 		var batch []*object
 		for _, o := range rel.objects {
 			if o.stage() != stage || o.isJob() || o.generate != nil {
@@ -56,8 +56,8 @@ func (rel *release) write(ctx context.Context) error {
 	return nil
 }
 
-func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object, now appliedCache) error {
-	if stage == stageCustom {
+func (rel *release) writeStage(ctx context.Context, stage manifest.Stage, batch []*object, now appliedCache) error {
+	if stage == manifest.StageCustom {
 		if err := rel.waitForKinds(ctx, batch); err != nil {
 			return err
 		}
@@ -66,12 +66,12 @@ func (rel *release) writeStage(ctx context.Context, stage stage, batch []*object
 		return err
 	}
 	switch stage {
-	case stageDefinitions:
+	case manifest.StageDefinitions:
 		if err := rel.waitForCRDs(ctx); err != nil {
 			return err
 		}
 		return rel.generateSecrets(ctx, now)
-	case stageWorkloads:
+	case manifest.StageWorkloads:
 		return rel.runJobs(ctx)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/pkg/manifest"
@@ -45,7 +45,7 @@ type derivation struct {
 }
 
 // Derive returns the rights for these add-ons, which may be several versions of one.
-func Derive(addons []*addonlist.Addon, opts Options) (*Result, error) {
+func Derive(addons []*addon.Addon, opts Options) (*Result, error) {
 	d := &derivation{table: kinds.Table{}, namespaces: map[string]bool{}}
 	for _, addon := range addons {
 		d.table.Learn(addon.Objects)
@@ -82,7 +82,7 @@ var (
 	manage = []string{"get", "create", "patch", "delete"}
 )
 
-func (d *derivation) addon(addon *addonlist.Addon) error {
+func (d *derivation) addon(addon *addon.Addon) error {
 	d.allow(
 		right{namespace: apply.InventoryNamespace, resource: "configmaps", name: apply.InventoryName(addon.Name)},
 		manage...)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -31,14 +31,14 @@ func TestDerive(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	addon := &addonlist.Addon{
-		Record:  addonlist.Record{Name: "web"},
+	chosen := &addon.Addon{
+		Record:  addon.Record{Name: "web"},
 		Objects: objects,
-		Secrets: []addonlist.Secret{{Name: "key", Namespace: "web"}},
+		Secrets: []addon.Secret{{Name: "key", Namespace: "web"}},
 	}
 	opts := Options{Name: "installer"}
 	opts.Account.Namespace, opts.Account.Name = "ci", "deployer"
-	result, err := Derive([]*addonlist.Addon{addon}, opts)
+	result, err := Derive([]*addon.Addon{chosen}, opts)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,9 +11,8 @@ import (
 	"github.com/invopop/jsonschema"
 	"github.com/opencontainers/go-digest"
 
-	"bundlectl.dev/internal/addon/addonlist"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/diff"
-	"bundlectl.dev/internal/addon/lockfile"
 	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
@@ -34,7 +33,7 @@ import (
 
 // typed are the documents that people type, by kind.
 var typed = map[string]any{
-	"AddonList":    addonlist.List{},
+	"AddonList":    addon.List{},
 	"Bundle":       pack.Spec{},
 	"Policy":       trust.Policy{},
 	"ServerConfig": server.Config{},
@@ -60,7 +59,7 @@ var written = map[string]any{
 	"InstallReport":  apply.Report{},
 	"Inventory":      apply.Inventory{},
 	"Key":            cli.KeyReport{},
-	"Lock":           lockfile.Lock{},
+	"Lock":           addon.Lock{},
 	"MirrorReceipt":  receipt.Receipt{},
 	"MirrorReport":   mirror.Report{},
 	"PickList":       routes.PickList{},

@@ -1,4 +1,4 @@
-package addonlist
+package addon
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -28,8 +27,8 @@ var (
 	scpPattern = regexp.MustCompile(`^(\w[\w.-]*@)?\w[\w.-]+:[^:]`)
 )
 
-// isLocal reports whether an address is on this machine's disk.
-func isLocal(address string) bool {
+// IsLocal reports whether an address is on this machine's disk.
+func IsLocal(address string) bool {
 	if scheme, _, found := strings.Cut(address, "://"); found {
 		return strings.HasSuffix(strings.ToLower(scheme), "file")
 	}
@@ -41,7 +40,7 @@ func (i Item) check() (field string, err error) {
 	if err := bundle.CheckName(i.Name); err != nil {
 		return "name", err
 	}
-	switch refs := i.references(); {
+	switch refs := i.SourceFields(); {
 	case len(refs) > 1:
 		return refs[1], fmt.Errorf("both %s and %s are given: an add-on has one source", refs[0], refs[1])
 	case len(refs) == 1 && i.Catalog+i.Channel != "":
@@ -67,15 +66,8 @@ func (s Spec) check() (field string, err error) {
 			return "labels", err
 		}
 	}
-	if registry := strings.TrimSuffix(s.ImageRegistry, "/"); s.ImageRegistry != "" {
-		if _, err := manifest.ParseImage(registry + "/image"); err != nil {
-			return "imageRegistry", errors.New("an image registry is HOST or HOST/PATH in lower case, with no scheme and no user")
-		}
-	}
-	for n, p := range s.Patches {
-		if _, err := p.compile(); err != nil {
-			return fmt.Sprintf("patches[%d]", n), err
-		}
+	if err := bundle.CheckRegistry(s.ImageRegistry); err != nil {
+		return "imageRegistry", err
 	}
 	for n, secret := range s.Secrets {
 		err := secret.check()
@@ -127,9 +119,9 @@ func (s Spec) checkSource() (field string, err error) {
 func (s Spec) checkRemote() error {
 	const never = "an Addon cannot name a path on the operator's disk"
 	switch {
-	case s.Catalog != "" && (isLocal(s.Catalog) || !strings.Contains(s.Catalog, "://")):
+	case s.Catalog != "" && (IsLocal(s.Catalog) || !strings.Contains(s.Catalog, "://")):
 		return fmt.Errorf("catalog: %s; give an oci://, s3://, gs:// or https:// address", never)
-	case s.Git != nil && isLocal(s.Git.URL):
+	case s.Git != nil && IsLocal(s.Git.URL):
 		return fmt.Errorf("git: %s", never)
 	case slices.ContainsFunc(s.Patches, func(p Patch) bool { return p.Path != "" }):
 		return fmt.Errorf("patches: %s", never)

@@ -1,12 +1,14 @@
-package addonlist
+package addon
 
 import (
-	"context"
+	"bytes"
 
 	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -43,7 +45,16 @@ type Record struct {
 
 // Meets reports whether the add-on's version is one that a requirement allows.
 // One that declares no version is taken at the user's word.
-func (r Record) Meets(need bundle.Requirement) bool { return meets(r.Version, need) }
+func (r Record) Meets(need bundle.Requirement) bool {
+	constraint, err := bundle.ParseConstraint(need.Version)
+	return r.Version == Unversioned || err == nil && constraint.Allows(r.Version)
+}
+
+// Pick returns the bundle that the record names.
+func (r Record) Pick() channel.Pick {
+	ref := channel.Ref{Digest: r.Digest, Size: r.Size}
+	return channel.Pick{Name: r.Name, Version: r.Version, Ref: ref, YAMLDigest: r.YAMLDigest}
+}
 
 // Addon is an add-on that is ready to apply.
 type Addon struct {
@@ -51,7 +62,8 @@ type Addon struct {
 	// Bundle is the bundle as it was published. It is nil for an add-on that is
 	// held at a version which the catalog no longer has, and must be left as it is.
 	Bundle *bundle.Bundle
-	// Objects are its objects, customised, in apply order.
+	// Objects are its objects, customised, in apply order. They are nil where
+	// the purpose is [Print] and the published manifest will do.
 	Objects []manifest.Object
 	// Secrets are to be generated in the cluster. Each has its namespace.
 	Secrets []Secret
@@ -59,22 +71,46 @@ type Addon struct {
 	Reads []manifest.ID
 }
 
-// Selection is what a list comes to on one cluster.
+// Manifest returns the add-on's objects as YAML.
+func (a *Addon) Manifest() []byte {
+	if a.Objects == nil && a.Bundle != nil {
+		return a.Bundle.YAML
+	}
+	return manifest.Encode(a.Objects)
+}
+
+// Repack returns a bundle of the add-on as it is customized.
+func (a *Addon) Repack() (*bundle.Bundle, error) {
+	if bytes.Equal(a.Manifest(), a.Bundle.YAML) {
+		return a.Bundle, nil
+	}
+	return bundle.New(a.Bundle.Config.Metadata, a.Objects, bundle.Options{})
+}
+
+// Selection is what a request comes to on one cluster.
 type Selection struct {
+	// Channel is the channel of the add-ons that name none.
+	Channel string
 	// Addons is in install order.
 	Addons []*Addon
 	// Off names the add-ons that are switched off.
 	Off []string
+	// Kept lists the required add-ons that the cluster has, and that stay as they are.
+	Kept []Record
 	// Heads are the heads of the channels that were read.
 	Heads []*channel.Head
 	// Warnings are for the user to read.
 	Warnings []string
 }
 
-// Installed tells what a cluster has.
-type Installed interface {
-	// Record returns an add-on's record, or nil if it is not installed.
-	Record(ctx context.Context, name string) (*Record, error)
-	// Records returns the records of all add-ons, or none if they may not be listed.
-	Records(ctx context.Context) ([]Record, error)
+// Resolution returns the selection as a channel's answer is reported.
+func (s *Selection) Resolution(kubernetes kube.Version) *channel.Resolution {
+	r := &channel.Resolution{
+		APIVersion: document.APIVersion, Kind: "Resolution", Channel: s.Channel, Kubernetes: kubernetes.String(),
+		Addons: []channel.Pick{}, Warnings: append([]string{}, s.Warnings...),
+	}
+	for _, a := range s.Addons {
+		r.Addons = append(r.Addons, a.Pick())
+	}
+	return r
 }

@@ -1,16 +1,18 @@
-package addonlist
+package choose
 
 import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/customize"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
 func TestBadItemsAreRefusedWithTheirLine(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	for item, phrase := range map[string]string{
 		`{name: Metal}`:                                                    "Metal",
 		`{name: a, namespce: b}`:                                           `"namespace"`,
@@ -46,16 +48,16 @@ func TestBadItemsAreRefusedWithTheirLine(t *testing.T) {
 
 func TestRemoteSpecsNameNoLocalPath(t *testing.T) {
 	for _, address := range []string{"/srv/catalog", "catalog", "../c.tar", "file:///srv", "FILE:///srv", "git+file:///srv", `C:\catalog`, "ext::sh -c id"} {
-		for _, spec := range []Spec{{Catalog: address}, {Git: &Git{URL: address}}} {
-			if _, err := Remote("a", spec); err == nil {
+		for _, spec := range []addon.Spec{{Catalog: address}, {Git: &addon.Git{URL: address}}} {
+			if _, err := addon.Remote("a", spec); err == nil {
 				t.Errorf("%q was let through in %+v", address, spec)
 			}
 		}
 	}
-	if _, err := Remote("a", Spec{Catalog: "oci://r.invalid/a", Patches: []Patch{{Path: "/etc/passwd"}}}); err == nil {
+	if _, err := addon.Remote("a", addon.Spec{Catalog: "oci://r.invalid/a", Patches: []addon.Patch{{Path: "/etc/passwd"}}}); err == nil {
 		t.Error("a patch file was let through")
 	}
-	if _, err := Remote("a", Spec{Git: &Git{URL: "git@host.invalid:team/repo"}}); err != nil {
+	if _, err := addon.Remote("a", addon.Spec{Git: &addon.Git{URL: "git@host.invalid:team/repo"}}); err != nil {
 		t.Error(err)
 	}
 }
@@ -71,8 +73,9 @@ func FuzzPatch(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, patch string) {
 		objects, _ := manifest.Parse("pod.yaml", []byte(pod("a")))
-		spec := Spec{ImageRegistry: "r.invalid", Patches: []Patch{{Patch: patch, Target: &Target{Kind: "Pod"}}}}
-		objects, _, err := spec.customise(objects, bundle.Metadata{}, kinds.Table{})
+		item := &addon.Item{}
+		item.Spec = addon.Spec{ImageRegistry: "r.invalid", Patches: []addon.Patch{{Patch: patch, Target: &addon.Target{Kind: "Pod"}}}}
+		objects, err := customize.Objects(objects, item, bundle.Metadata{}, kinds.Table{})
 		if err != nil {
 			return
 		}

@@ -1,31 +1,28 @@
-package addonlist
+package choose
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
-	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/client"
 	"bundlectl.dev/pkg/kube"
 )
 
 // group holds the add-ons that one channel is asked for together.
 type group struct {
-	catalog, channel string
-	wanted           []bundle.Requirement
+	Origin
+	wanted []bundle.Requirement
 }
 
 // groups sorts the list's catalog items by channel. What an item requires
 // beyond its bundle's word, and what a direct reference requires, joins them.
 func (r *resolver) groups(ctx context.Context) ([]*group, error) {
 	var groups []*group
-	for _, item := range r.list.Enabled() {
+	for _, item := range r.List.Enabled() {
 		var wanted []bundle.Requirement
 		needs := item.Requires
 		if item.Direct() {
@@ -33,27 +30,29 @@ func (r *resolver) groups(ctx context.Context) ([]*group, error) {
 		} else {
 			wanted = append(wanted, bundle.Requirement{Name: item.Name, Version: item.Version})
 		}
-		address, name := cmp.Or(item.Catalog, r.Catalog), cmp.Or(item.Channel, r.Channel)
+		origin := r.originOf(&item)
 		for _, need := range needs {
 			record, err := r.record(ctx, need.Name)
 			if err != nil {
 				return nil, err
 			}
-			if r.items[need.Name] == nil && !slices.Contains(r.Elsewhere, need.Name) && (record == nil || follows(record, name) && address != "") {
+			decided := r.items[need.Name] != nil || slices.Contains(r.cluster.Elsewhere, need.Name)
+			if !decided && (record == nil || follows(record, origin.Channel) && origin.Catalog != "") {
 				wanted = append(wanted, need)
 			}
 		}
 		switch {
 		case len(wanted) == 0:
 			continue
-		case address == "" && item.Direct():
-			return nil, r.list.errorAt(&item, "", fmt.Errorf("it requires %s, which is neither listed nor installed, and there is %w", wanted[0], ErrNoCatalog))
-		case address == "":
-			return nil, r.list.errorAt(&item, "", ErrNoCatalog)
+		case origin.Catalog == "" && item.Direct():
+			const format = "it requires %s, which is neither listed nor installed, and there is %w"
+			return nil, item.Error("", fmt.Errorf(format, wanted[0], ErrNoCatalog))
+		case origin.Catalog == "":
+			return nil, item.Error("", ErrNoCatalog)
 		}
-		i := slices.IndexFunc(groups, func(g *group) bool { return g.catalog == address && g.channel == name })
+		i := slices.IndexFunc(groups, func(g *group) bool { return g.Origin == origin })
 		if i < 0 {
-			i, groups = len(groups), append(groups, &group{catalog: address, channel: name})
+			i, groups = len(groups), append(groups, &group{Origin: origin})
 		}
 		for _, want := range wanted {
 			groups[i].wanted, r.asked[want.Name] = append(groups[i].wanted, want), true
@@ -62,31 +61,33 @@ func (r *resolver) groups(ctx context.Context) ([]*group, error) {
 	return groups, nil
 }
 
+// fromChannels chooses all that the list's direct references have left open.
+func (r *resolver) fromChannels(ctx context.Context) error {
+	groups, err := r.groups(ctx)
+	if err != nil {
+		return err
+	}
+	for _, g := range groups {
+		if err := r.fromChannel(ctx, g); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // follows reports whether an installed add-on that the list does not name may
 // move with those that require it. One that somebody asked for by name may not:
 // its pin and its patches are not known here.
-func follows(record *Record, channel string) bool { return record.Implied && record.Channel == channel }
+func follows(record *addon.Record, channel string) bool {
+	return record.Implied && record.Channel == channel
+}
 
-func (r *resolver) choose(ctx context.Context, g *group) error {
-	c, err := r.Open(ctx, g.catalog)
+func (r *resolver) fromChannel(ctx context.Context, g *group) error {
+	ch, reachable, err := r.load(ctx, g)
 	if err != nil {
 		return err
 	}
-	var names []string
-	for _, want := range g.wanted {
-		names = append(names, want.Name)
-		if record := r.installed[want.Name]; record != nil {
-			for _, need := range record.Requires { // in case it is held
-				names = append(names, need.Name)
-			}
-		}
-	}
-	ch, err := c.Channel(ctx, g.channel, names...)
-	if err != nil {
-		return err
-	}
-	r.selection.Heads = append(r.selection.Heads, ch.Head)
-	query, err := r.query(ctx, g, ch, ch.Index.Closure(names))
+	query, err := r.query(ctx, g, ch, reachable)
 	if err != nil {
 		return err
 	}
@@ -97,12 +98,22 @@ func (r *resolver) choose(ctx context.Context, g *group) error {
 	for _, warning := range resolution.Warnings {
 		r.warnf("%s", warning)
 	}
-	return r.fetch(ctx, c, g, resolution.Addons, held)
+	for _, pick := range resolution.Addons {
+		entry := ch.Entry(pick.Name, pick.Version)
+		if entry == nil {
+			entry = &channel.Entry{Requires: r.installed[pick.Name].Requires}
+		}
+		a := r.add(pick, entry, g.Origin)
+		if a.Held = held[pick.Name]; a.Held != "" {
+			r.warnf("%s: %s", pick.Name, a.Held)
+		}
+	}
+	return nil
 }
 
 func (r *resolver) query(ctx context.Context, g *group, ch *channel.Channel, reachable []string) (channel.Query, error) {
 	q := channel.Query{
-		Addons: g.wanted, Kubernetes: r.Kubernetes, Cluster: r.Cluster,
+		Addons: g.wanted, Kubernetes: r.cluster.Kubernetes, Cluster: r.cluster.ID,
 		Installed: map[string]string{}, Provided: map[string]string{},
 	}
 	// A requirement may name an add-on that the channel lacks and the cluster has.
@@ -124,22 +135,26 @@ func (r *resolver) query(ctx context.Context, g *group, ch *channel.Channel, rea
 			q.Provided[name] = knownVersion(&r.chosen[name].Record)
 		case !wanted && (r.asked[name] || r.items[name] != nil):
 			q.Provided[name] = "" // from a channel that is yet to be read, or switched off
-		case !wanted && (slices.Contains(r.Elsewhere, name) || record != nil && !follows(record, g.channel)):
+		case !wanted && (slices.Contains(r.cluster.Elsewhere, name) || record != nil && !follows(record, g.Channel)):
 			q.Provided[name] = knownVersion(record)
 		case knownVersion(record) != "":
 			q.Installed[name] = record.Version
 		}
 	}
-	for _, addon := range r.selection.Addons {
-		q.Constraints = append(q.Constraints, addon.Requires...)
+	for _, a := range r.selection.Addons {
+		q.Constraints = append(q.Constraints, a.Requires...)
 	}
-	for _, item := range r.list.Enabled() {
+	for _, item := range r.List.Enabled() {
 		q.Constraints = append(q.Constraints, item.Requires...)
 	}
-	for _, other := range r.bystanders {
+	for _, other := range r.unlisted {
 		if _, moves := q.Installed[other.Name]; !moves && r.chosen[other.Name] == nil {
 			// An upgrade must not break what is installed, but a pin has the last word.
-			q.Constraints = append(q.Constraints, slices.DeleteFunc(slices.Clone(other.Requires), func(need bundle.Requirement) bool { return pins(g.wanted, need.Name) })...)
+			for _, need := range other.Requires {
+				if !pins(g.wanted, need.Name) {
+					q.Constraints = append(q.Constraints, need)
+				}
+			}
 		}
 	}
 	q.Constraints = slices.DeleteFunc(q.Constraints, func(need bundle.Requirement) bool {
@@ -149,8 +164,8 @@ func (r *resolver) query(ctx context.Context, g *group, ch *channel.Channel, rea
 	return q, nil
 }
 
-func knownVersion(record *Record) string {
-	if record == nil || record.Version == Unversioned {
+func knownVersion(record *addon.Record) string {
+	if record == nil || record.Version == addon.Unversioned {
 		return ""
 	}
 	return record.Version
@@ -236,34 +251,4 @@ func (r *resolver) installedEntry(ch *channel.Channel, q channel.Query, name str
 	}
 	entry.Kubernetes, entry.Rollout, entry.Critical = kube.Any(), nil, nil
 	return entry, why
-}
-
-func (r *resolver) fetch(ctx context.Context, c *client.Client, g *group, picks []channel.Pick, held map[string]string) error {
-	bundles, err := c.Bundles(ctx, slices.DeleteFunc(slices.Clone(picks), func(p channel.Pick) bool { return held[p.Name] != "" }))
-	if err != nil {
-		return err
-	}
-	for _, pick := range picks {
-		if r.items[pick.Name] == nil {
-			r.items[pick.Name] = &Item{Name: pick.Name, index: -1}
-		}
-		var b *bundle.Bundle
-		if held[pick.Name] == "" {
-			b, bundles = bundles[0], bundles[1:]
-		} else {
-			r.warnf("%s: %s", pick.Name, held[pick.Name])
-			// By the digest that the cluster recorded, so it needs no signature.
-			if b, err = c.Bundle(ctx, pick); errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrNotMirrored) {
-				r.warnf("%s is left as it is, since the catalog does not have its bundle", pick)
-				addon := &Addon{Record: *r.installed[pick.Name]}
-				addon.Held, r.chosen[pick.Name], r.selection.Addons = held[pick.Name], addon, append(r.selection.Addons, addon)
-				continue
-			} else if err != nil {
-				return err
-			}
-		}
-		addon := r.add(r.items[pick.Name], b)
-		addon.Catalog, addon.Channel, addon.Held = transport.Redact(g.catalog), g.channel, held[pick.Name]
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package addonlist
+package addon
 
 import (
 	"bytes"
@@ -40,7 +40,7 @@ func ConfigMaps(b *bundle.Bundle, namespace string) ([]manifest.Object, error) {
 	if len(parts) > maxParts {
 		return nil, fmt.Errorf("%s would take %d ConfigMaps, and the limit is %d", b.Config.Name, len(parts), maxParts)
 	}
-	ref := ConfigMapRef{Namespace: namespace}.orDefault(b.Config.Name)
+	ref := ConfigMapRef{Namespace: namespace}.For(b.Config.Name)
 	var objects []manifest.Object
 	for n, part := range slices.Backward(parts) {
 		content := map[string]any{
@@ -61,7 +61,8 @@ func ConfigMaps(b *bundle.Bundle, namespace string) ([]manifest.Object, error) {
 	return objects, nil
 }
 
-func (r ConfigMapRef) orDefault(addon string) ConfigMapRef {
+// For fills in the defaults for an add-on.
+func (r ConfigMapRef) For(addon string) ConfigMapRef {
 	return ConfigMapRef{Namespace: cmp.Or(r.Namespace, DefaultConfigMapNamespace), Name: cmp.Or(r.Name, "bundlectl.bundle."+addon)}
 }
 
@@ -72,8 +73,8 @@ func (r ConfigMapRef) part(n int) string {
 	return fmt.Sprintf("%s.%d", r.Name, n+1)
 }
 
-// load returns the bundle, and the names of the ConfigMaps that hold it.
-func (r ConfigMapRef) load(ctx context.Context, read ConfigMapReader) (*bundle.Bundle, []string, error) {
+// Load returns the bundle, and the names of the ConfigMaps that hold it.
+func (r ConfigMapRef) Load(ctx context.Context, read ConfigMapReader) (*bundle.Bundle, []string, error) {
 	first, err := read(ctx, r.Namespace, r.Name)
 	if err != nil {
 		return nil, nil, err

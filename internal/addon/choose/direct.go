@@ -1,4 +1,4 @@
-package addonlist
+package choose
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog/store/registry"
@@ -27,8 +28,8 @@ const maxDownload = 256 << 20
 
 // direct fetches an item that names its bundle. Naming it is a pin, so it may
 // be a downgrade.
-func (r *resolver) direct(ctx context.Context, item *Item) error {
-	field := item.references()[0]
+func (r *resolver) direct(ctx context.Context, item *addon.Item) error {
+	field := item.SourceFields()[0]
 	var (
 		b      *bundle.Bundle
 		source string
@@ -38,7 +39,7 @@ func (r *resolver) direct(ctx context.Context, item *Item) error {
 	switch field {
 	case "path":
 		source = item.Path
-		if err = r.Network.Policy.Allow(source); err == nil {
+		if err = r.sources.Network.Policy.Allow(source); err == nil {
 			b, err = r.fromPath(ctx, item, source, "")
 		}
 	case "url":
@@ -51,7 +52,7 @@ func (r *resolver) direct(ctx context.Context, item *Item) error {
 		source = transport.Redact(item.OCI)
 		b, err = r.fromOCI(ctx, item.OCI)
 	default:
-		ref := item.ConfigMap.orDefault(item.Name)
+		ref := item.ConfigMap.For(item.Name)
 		source = "configmap:" + ref.Namespace + "/" + ref.Name
 		b, reads, err = r.fromConfigMaps(ctx, ref)
 	}
@@ -59,54 +60,66 @@ func (r *resolver) direct(ctx context.Context, item *Item) error {
 		err = r.checkDirect(item, b)
 	}
 	if err != nil {
-		return r.list.errorAt(item, field, err)
+		return item.Error(field, err)
 	}
-	addon := r.add(item, b)
-	addon.Source, addon.Reads = source, reads
+	a := r.addBundle(b, Origin{})
+	a.Source, a.Reads = source, reads
 	return nil
 }
 
 // checkUnbound keeps a direct reference from being the way round the keys that
 // the policy binds to a catalog. A digest vouches for the content by itself.
 func (r *resolver) checkUnbound(address string, pinned bool) error {
-	if keys, _ := r.Network.Policy.Binding(address); len(keys) > 0 && !pinned {
+	if keys, _ := r.sources.Network.Policy.Binding(address); len(keys) > 0 && !pinned {
 		return fmt.Errorf("%w: the policy requires signatures there, and a direct reference has none: take it from the catalog's channel, or pin it by digest", trust.ErrUntrusted)
 	}
 	return nil
 }
 
-func (r *resolver) checkDirect(item *Item, b *bundle.Bundle) error {
+func (r *resolver) checkDirect(item *addon.Item, b *bundle.Bundle) error {
 	config := b.Config
-	switch installed := knownVersion(r.installed[item.Name]); {
+	switch {
 	case config.Name != item.Name:
 		return fmt.Errorf("the bundle there is %s: give the item that name", config.Name)
-	case config.Version == Unversioned && item.Version != "":
+	case config.Version == addon.Unversioned && item.Version != "":
 		return fmt.Errorf("the source declares no version to hold against %q: give the exact version that it is, or none", item.Version)
-	case !meets(config.Version, bundle.Requirement{Version: item.Version}):
+	case !meets(config.Version, item.Version):
 		return fmt.Errorf("%w: the bundle there is version %s, not %s", channel.ErrNothingFits, config.Version, item.Version)
-	case installed != "" && bundle.CompareVersions(config.Version, installed) > 0 && !meets(installed, bundle.Requirement{Version: config.UpgradeFrom}):
-		return fmt.Errorf("%w: %s upgrades only from %s, and %s is installed: apply a version in between first", channel.ErrNothingFits, config.Version, config.UpgradeFrom, installed)
+	}
+	return r.checkUpgrade(config)
+}
+
+// checkUpgrade holds a bundle that no channel has chosen to its upgradeFrom.
+func (r *resolver) checkUpgrade(config bundle.Config) error {
+	installed := knownVersion(r.installed[config.Name])
+	if installed != "" && bundle.CompareVersions(config.Version, installed) > 0 && !meets(installed, config.UpgradeFrom) {
+		return fmt.Errorf("%w: %s upgrades only from %s, and %s is installed: apply a version in between first",
+			channel.ErrNothingFits, config.Version, config.UpgradeFrom, installed)
 	}
 	return nil
 }
 
+func meets(version, constraint string) bool {
+	return addon.Record{Version: version}.Meets(bundle.Requirement{Version: constraint})
+}
+
 // defaultVersion is the version of a source that declares none.
-func (i *Item) defaultVersion() string {
+func defaultVersion(i *addon.Item) string {
 	constraint, _ := bundle.ParseConstraint(i.Version)
 	if version, exact := constraint.Exact(); exact {
 		return version
 	}
-	return Unversioned
+	return addon.Unversioned
 }
 
 // fromPath packs a source. With a root, it is a checkout that must not reach outside itself.
-func (r *resolver) fromPath(ctx context.Context, item *Item, path, root string) (*bundle.Bundle, error) {
-	client, err := r.Network.HTTP("")
+func (r *resolver) fromPath(ctx context.Context, item *addon.Item, path, root string) (*bundle.Bundle, error) {
+	client, err := r.sources.Network.HTTP("")
 	if err != nil {
 		return nil, err
 	}
 	result, err := pack.Source(ctx, path, pack.Options{
-		Name: item.Name, DefaultVersion: item.defaultVersion(), Fetch: fetch.Options{Root: root, HTTP: client, Policy: r.Network.Policy},
+		Name: item.Name, DefaultVersion: defaultVersion(item), Fetch: fetch.Options{Root: root, HTTP: client, Policy: r.sources.Network.Policy},
 	})
 	if err != nil {
 		return nil, err
@@ -114,7 +127,7 @@ func (r *resolver) fromPath(ctx context.Context, item *Item, path, root string) 
 	return result.Bundle, nil
 }
 
-func (r *resolver) fromURL(ctx context.Context, item *Item, shown string) (*bundle.Bundle, error) {
+func (r *resolver) fromURL(ctx context.Context, item *addon.Item, shown string) (*bundle.Bundle, error) {
 	if strings.HasPrefix(item.URL, "http://") && item.Digest == "" {
 		return nil, errors.New("anyone on the way can change what plain http gives: use https, or add a digest")
 	}
@@ -138,14 +151,14 @@ func (r *resolver) fromURL(ctx context.Context, item *Item, shown string) (*bund
 	if len(objects) == 0 { // or the add-on would be pruned to nothing
 		return nil, fmt.Errorf("%s holds no Kubernetes objects", shown)
 	}
-	return bundle.New(bundle.Metadata{Name: item.Name, Version: item.defaultVersion()}, objects, bundle.Options{})
+	return bundle.New(bundle.Metadata{Name: item.Name, Version: defaultVersion(item)}, objects, bundle.Options{})
 }
 
 func (r *resolver) download(ctx context.Context, address string) ([]byte, error) {
-	if err := r.Network.Policy.Allow(address); err != nil {
+	if err := r.sources.Network.Policy.Allow(address); err != nil {
 		return nil, err
 	}
-	client, err := r.Network.HTTP("")
+	client, err := r.sources.Network.HTTP("")
 	if err != nil {
 		return nil, err
 	}
@@ -175,13 +188,13 @@ func (r *resolver) fromOCI(ctx context.Context, address string) (*bundle.Bundle,
 	if reference == "" {
 		reference = bundle.Tag(parts[3])
 	}
-	if err := r.Network.Policy.Allow("oci://" + host + "/" + repo); err != nil {
+	if err := r.sources.Network.Policy.Allow("oci://" + host + "/" + repo); err != nil {
 		return nil, err
 	}
 	if err := r.checkUnbound("oci://"+host+"/"+repo, parts[4] != ""); err != nil {
 		return nil, err
 	}
-	opts, err := r.Network.Registry()
+	opts, err := r.sources.Network.Registry()
 	if err != nil {
 		return nil, err
 	}
@@ -208,11 +221,14 @@ func (r *resolver) fromOCI(ctx context.Context, address string) (*bundle.Bundle,
 	})
 }
 
-func (r *resolver) fromConfigMaps(ctx context.Context, ref ConfigMapRef) (b *bundle.Bundle, reads []manifest.ID, err error) {
-	if r.ConfigMaps == nil {
+func (r *resolver) fromConfigMaps(ctx context.Context, ref addon.ConfigMapRef) (b *bundle.Bundle, reads []manifest.ID, err error) {
+	if err := r.sources.Network.Policy.Allow("configmap://" + ref.Namespace + "/" + ref.Name); err != nil {
+		return nil, nil, err
+	}
+	if r.cluster.ConfigMaps == nil {
 		return nil, nil, errors.New("it is kept in ConfigMaps, and there is no cluster to read them from")
 	}
-	b, names, err := ref.load(ctx, r.ConfigMaps)
+	b, names, err := ref.Load(ctx, r.cluster.ConfigMaps)
 	for _, name := range names {
 		reads = append(reads, manifest.ID{Kind: "ConfigMap", Namespace: ref.Namespace, Name: name})
 	}

@@ -1,4 +1,4 @@
-package addonlist
+package customize
 
 // taggedPort stands for a port's number during a strategic merge, which knows a
 // port by its number alone and would take 53/UDP for 53/TCP.

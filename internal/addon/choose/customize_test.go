@@ -1,17 +1,9 @@
-package addonlist
+package choose
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
-
-	"bundlectl.dev/internal/addon/kinds"
-	"bundlectl.dev/internal/base/testenv"
-	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/pkg/bundle"
-	"bundlectl.dev/pkg/manifest"
 )
 
 const webAddon = `---
@@ -58,7 +50,7 @@ webhooks:
 // customised returns the add-on's objects by kind, each printed on one line.
 func customised(t *testing.T, fields string) map[string]string {
 	t.Helper()
-	w := newWorld(t)
+	w := newFixture(t)
 	w.write("web.yaml", webAddon)
 	w.write("patches/replicas.yaml", "\ufeffkind: Deployment\r\nmetadata: {name: web}\r\nspec: {replicas: 3}\r\n---\r\nkind: Service\r\nmetadata: {name: hook}\r\n$patch: delete\r\n")
 	byKind := map[string]string{}
@@ -96,54 +88,6 @@ func TestReferencesFollowAMove(t *testing.T) {
 	}
 }
 
-// TestCorpusMoves holds every real add-on to one rule: whatever referred to an
-// object of the add-on before the move still does.
-func TestCorpusMoves(t *testing.T) {
-	links := func(objects []manifest.Object) (n int) {
-		text := string(manifest.Encode(slices.DeleteFunc(slices.Clone(objects), func(o manifest.Object) bool {
-			return o.Get("subjects") == nil && o.Get("webhooks") == nil && o.Get("spec", "service") == nil && o.Get("spec", "conversion") == nil
-		})))
-		for _, o := range objects {
-			switch o.Kind() {
-			case "ServiceAccount", "Service":
-				n += len(regexp.MustCompile(`(ServiceAccount|service:)\n +name: `+o.Name()+`\n +namespace: `+o.Namespace()+`\n`).FindAllString(text, -1))
-			case "Role":
-				for _, binding := range objects {
-					if binding.Kind() == "RoleBinding" && binding.Get("roleRef", "name") == o.Name() && binding.Namespace() == o.Namespace() {
-						n++
-					}
-				}
-			}
-		}
-		return n
-	}
-	total := 0
-	for _, addon := range testenv.Addons(t) {
-		packed, err := pack.Source(t.Context(), addon.Path, pack.Options{Draft: true, Exclude: addon.Exclude})
-		if err != nil {
-			t.Fatal(err)
-		}
-		objects, err := packed.Bundle.Objects()
-		if err != nil {
-			t.Fatal(err)
-		}
-		table := kinds.Table{}
-		table.Learn(objects)
-		before := links(objects)
-		if objects, _, err = (Spec{Namespace: "moved"}).customise(objects, bundle.Metadata{}, table); err != nil {
-			t.Errorf("%s: %v", addon, err)
-			continue
-		}
-		if namespace, _ := home(objects, table); links(objects) < before || namespace != "moved" && len(addon.PodImages) > 0 {
-			t.Errorf("%s runs in %s, and has %d of its %d references", addon, namespace, links(objects), before)
-		}
-		total += before
-	}
-	if total < 150 {
-		t.Errorf("only %d references were looked at", total)
-	}
-}
-
 func TestPatches(t *testing.T) {
 	objects := customised(t, `namespace: edge, labels: {team: 1.10}, imageRegistry: inside.invalid/m, patches: [
     {path: patches/replicas.yaml},
@@ -175,7 +119,7 @@ func TestPortsMergeByNumberAndProtocol(t *testing.T) {
 		pod := func(ports string) string {
 			return spell("{apiVersion: v1, kind: Pod, metadata: {name: dns}, spec: {containers: [{name: dns, ports: " + ports + "}]}}")
 		}
-		w := newWorld(t)
+		w := newFixture(t)
 		w.write("dns.yaml", "---\n"+pod(ports))
 		o := w.apply("dns@0.0.0", `{name: dns, path: dns.yaml, patches: [{patch: "`+pod("["+patch+"]")+`"}]}`).Addons[0].Objects[0]
 		if got := strings.ReplaceAll(fmt.Sprint(o.Get("spec", "containers")), "map[", "["); got != "[[name:dns ports:"+spell(want)+"]]" {
@@ -185,7 +129,7 @@ func TestPortsMergeByNumberAndProtocol(t *testing.T) {
 }
 
 func TestAPatchMustMatch(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.write("web.yaml", webAddon)
 	const item = "name: web\n  path: web.yaml\n  patches:\n  - "
 	_ = w.refuses(item+`{patch: "{kind: Deployment, metadata: {name: we}}"}`, "addons.yaml:7", "matches nothing (kind Deployment, name we)", `has: Deployment "web/web"`)
@@ -195,7 +139,7 @@ func TestAPatchMustMatch(t *testing.T) {
 }
 
 func TestAPatchsErrorsQuoteNoValue(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.write("web.yaml", webAddon)
 	for patch, cause := range map[string]string{
 		"spec: {template: {spec: {containers: [{name: main, env: [{value: hunter2}]}]}}}": "merge key: name",

@@ -1,4 +1,4 @@
-package addonlist
+package choose
 
 import (
 	"bytes"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -24,16 +25,16 @@ import (
 )
 
 // refusedByPolicy requires that a policy which allows only buckets stops an item.
-func (w *world) refusedByPolicy(item string) {
+func (w *fixture) refusedByPolicy(item string) {
 	w.Helper()
 	var err error
-	w.opts.Network.Policy, err = trust.LoadPolicy(w.write("policy.yaml", "apiVersion: bundlectl.dev/v1\nkind: Policy\nallow: {schemes: [s3]}\n"))
+	w.sources.Network.Policy, err = trust.LoadPolicy(w.write("policy.yaml", "apiVersion: bundlectl.dev/v1\nkind: Policy\nallow: {schemes: [s3]}\n"))
 	w.must(err)
 	w.fails(item, trust.ErrUntrusted)
-	w.opts.Network.Policy = nil
+	w.sources.Network.Policy = nil
 }
 
-func (w *world) fails(item string, want error) {
+func (w *fixture) fails(item string, want error) {
 	w.Helper()
 	if _, err := w.resolve(item); !errors.Is(err, want) {
 		w.Errorf("%s: got %v, want %v", item, err, want)
@@ -41,13 +42,13 @@ func (w *world) fails(item string, want error) {
 }
 
 func TestPathIsUnderThePolicy(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.write("a.yaml", pod("a"))
 	w.refusedByPolicy("{name: a, path: a.yaml}")
 }
 
 func TestURL(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	var archive bytes.Buffer
 	w.must(w.bundleOf("a@2.0.0").WriteArchive(&archive))
 	web := httptest.NewTLSServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -58,7 +59,7 @@ func TestURL(t *testing.T) {
 		_, _ = rw.Write([]byte(body))
 	}))
 	defer web.Close()
-	w.opts.Network.CAFile = w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})))
+	w.sources.Network.CAFile = w.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw})))
 	item := func(path, more string) string {
 		return fmt.Sprintf("{name: a, url: %q, %s}", strings.Replace(web.URL, "//", "//me:hunter2@", 1)+path+"?token=hunter2", more)
 	}
@@ -77,10 +78,10 @@ func TestURL(t *testing.T) {
 
 func TestOCI(t *testing.T) {
 	testenv.Isolate(t)
-	w := newWorld(t)
-	w.opts.Catalog = "oci://" + testenv.StartRegistry(t).Host + "/addons"
+	w := newFixture(t)
+	w.catalog = "oci://" + testenv.StartRegistry(t).Host + "/addons"
 	w.push("stable", "a@1.0.0+2")
-	item := func(reference string) string { return fmt.Sprintf("{name: a, oci: %q}", w.opts.Catalog+"/a"+reference) }
+	item := func(reference string) string { return fmt.Sprintf("{name: a, oci: %q}", w.catalog+"/a"+reference) }
 	pinned := w.apply("a@1.0.0+2", item(":1.0.0+2")).Addons[0].Digest
 	w.apply("a@1.0.0+2", item(":moved@"+pinned.String()))
 	_ = w.refuses(item(""), "HOST/PATH:VERSION")
@@ -89,9 +90,9 @@ func TestOCI(t *testing.T) {
 	w.refusedByPolicy(item(":1.0.0+2"))
 
 	var err error
-	w.opts.Network.Policy, err = trust.LoadPolicy(w.write("bound.yaml", fmt.Sprintf(
+	w.sources.Network.Policy, err = trust.LoadPolicy(w.write("bound.yaml", fmt.Sprintf(
 		"apiVersion: bundlectl.dev/v1\nkind: Policy\ncatalogs: [{catalog: %q, keys: [%[2]q]}, {catalog: 'https://127.0.0.1:1', keys: [%[2]q]}]\n",
-		w.opts.Catalog, testenv.Root("pkg", "client", "testdata", "v1", "release.pub"))))
+		w.catalog, testenv.Root("pkg", "client", "testdata", "v1", "release.pub"))))
 	w.must(err)
 	w.fails(item(":1.0.0+2"), trust.ErrUntrusted)
 	w.fails("{name: a, url: 'https://127.0.0.1:1/channels/stable/1.31/a.yaml'}", trust.ErrUntrusted)
@@ -100,7 +101,7 @@ func TestOCI(t *testing.T) {
 
 func TestGit(t *testing.T) {
 	testenv.Isolate(t)
-	w := newWorld(t)
+	w := newFixture(t)
 	sh := testenv.NewShell(t)
 	git := func(args ...string) string {
 		return strings.TrimSpace(sh.Run("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...).OK().Stdout)
@@ -137,14 +138,14 @@ func TestGit(t *testing.T) {
 }
 
 func TestConfigMapsHoldALargeBundle(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	noise := make([]byte, 500<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	objects, err := manifest.Parse("big.yaml", []byte("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\nbinaryData:\n  a: "+base64.StdEncoding.EncodeToString(noise)))
 	w.must(err)
 	b, err := bundle.New(bundle.Metadata{Name: "a", Version: "1.0.0"}, objects, bundle.Options{})
 	w.must(err)
-	parts, err := ConfigMaps(b, "")
+	parts, err := addon.ConfigMaps(b, "")
 	w.must(err)
 
 	cluster := map[string]map[string][]byte{}
@@ -153,7 +154,7 @@ func TestConfigMapsHoldALargeBundle(t *testing.T) {
 			t.Errorf("%s has %d bytes, more than kubectl's annotation holds", o, size)
 		}
 		data := map[string][]byte{}
-		data[partKey], _ = base64.StdEncoding.DecodeString(o.Get("binaryData", partKey).(string))
+		data["bundle.tar.part"], _ = base64.StdEncoding.DecodeString(o.Get("binaryData", "bundle.tar.part").(string))
 		for _, key := range []string{"parts", "digest"} {
 			data[key] = fmt.Append(nil, o.Get("data", key))
 		}
@@ -161,13 +162,14 @@ func TestConfigMapsHoldALargeBundle(t *testing.T) {
 	}
 	const item = "{name: a, configMap: {}}"
 	_ = w.refuses(item, "no cluster")
-	w.opts.ConfigMaps = func(_ context.Context, namespace, name string) (map[string][]byte, error) {
+	w.cluster.ConfigMaps = func(_ context.Context, namespace, name string) (map[string][]byte, error) {
 		return cluster[namespace+"/"+name], nil
 	}
-	if addon := w.apply("a@1.0.0", item).Addons[0]; addon.Digest != b.Manifest.Digest || len(addon.Reads) != 3 {
-		t.Errorf("got %+v from %v", addon.Record, addon.Reads)
+	if a := w.apply("a@1.0.0", item).Addons[0]; a.Digest != b.Manifest.Digest || len(a.Reads) != 3 {
+		t.Errorf("got %+v from %v", a.Record, a.Reads)
 	}
-	cluster["kube-system/bundlectl.bundle.a.2"][partKey][9]++
+	w.refusedByPolicy(item)
+	cluster["kube-system/bundlectl.bundle.a.2"]["bundle.tar.part"][9]++
 	w.fails(item, bundle.ErrIntegrity)
 	_ = w.refuses("{name: a, configMap: {name: coredns}}", "holds no bundle")
 }

@@ -1,4 +1,4 @@
-package addonlist
+package choose
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/publish"
@@ -21,51 +22,54 @@ import (
 
 const header = "apiVersion: bundlectl.dev/v1\nkind: AddonList\n"
 
-// world is a directory with a catalog in it, and a cluster that is only its records.
-type world struct {
+// fixture is a directory with a catalog in it, and a cluster that is only its records.
+type fixture struct {
 	*testing.T
 	dir       string
-	installed map[string]Record
-	opts      Options
+	installed map[string]addon.Record
+	catalog   string
+	cluster   addon.Cluster
+	sources   Sources
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{T: t, dir: t.TempDir(), installed: map[string]Record{}}
-	w.opts = Options{Kubernetes: kube.Minor(31), Installed: w, Catalog: filepath.Join(w.dir, "catalog")}
-	w.opts.Open = func(ctx context.Context, address string) (*client.Client, error) {
+func newFixture(t *testing.T) *fixture {
+	w := &fixture{T: t, dir: t.TempDir(), installed: map[string]addon.Record{}}
+	w.catalog = filepath.Join(w.dir, "catalog")
+	w.cluster = addon.Cluster{Kubernetes: kube.Minor(31), Installed: w}
+	w.sources.Open = func(ctx context.Context, address string) (*Catalog, error) {
 		s, err := catalog.Open(ctx, address, catalog.Options{})
-		return client.FromSource(s, client.Options{}), err
+		return &Catalog{Client: client.FromSource(s, client.Options{})}, err
 	}
 	return w
 }
 
-func (w *world) Record(_ context.Context, name string) (*Record, error) {
+func (w *fixture) Record(_ context.Context, name string) (*addon.Record, error) {
 	if record, ok := w.installed[name]; ok {
 		return &record, nil
 	}
 	return nil, nil
 }
 
-func (w *world) Records(context.Context) ([]Record, error) {
+func (w *fixture) Records(context.Context) ([]addon.Record, error) {
 	return slices.Collect(maps.Values(w.installed)), nil
 }
 
-func (w *world) must(err error) {
+func (w *fixture) must(err error) {
 	w.Helper()
 	if err != nil {
 		w.Fatal(err)
 	}
 }
 
-func (w *world) write(name, content string) string {
+func (w *fixture) write(name, content string) string {
 	return testenv.WriteFile(w, filepath.Join(w.dir, name), content)
 }
 
-func (w *world) writer() *publish.Writer {
+func (w *fixture) writer() *publish.Writer {
 	w.Helper()
-	s, err := catalog.Open(w.Context(), w.opts.Catalog, catalog.Options{Use: catalog.Publish})
+	s, err := catalog.Open(w.Context(), w.catalog, catalog.Options{Use: catalog.Publish})
 	w.must(err)
-	writer, err := publish.Open(w.Context(), s, publish.Options{Force: true, Address: w.opts.Catalog})
+	writer, err := publish.Open(w.Context(), s, publish.Options{Force: true, Address: w.catalog})
 	w.must(err)
 	return writer
 }
@@ -75,7 +79,7 @@ func pod(name string) string {
 }
 
 // bundleOf reads "NAME@VERSION", followed by any requirements.
-func (w *world) bundleOf(spec string) *bundle.Bundle {
+func (w *fixture) bundleOf(spec string) *bundle.Bundle {
 	w.Helper()
 	var meta bundle.Metadata
 	for i, ref := range strings.Fields(spec) {
@@ -93,7 +97,7 @@ func (w *world) bundleOf(spec string) *bundle.Bundle {
 	return b
 }
 
-func (w *world) push(channel string, specs ...string) {
+func (w *fixture) push(channel string, specs ...string) {
 	w.Helper()
 	var items []publish.Item
 	for _, spec := range specs {
@@ -103,29 +107,33 @@ func (w *world) push(channel string, specs ...string) {
 	w.must(err)
 }
 
-func (w *world) edit(addon, version string, edit channel.Edit) {
+func (w *fixture) edit(addon, version string, edit channel.Edit) {
 	w.Helper()
 	_, err := w.writer().Edit(w.Context(), "stable", []publish.Ref{{Addon: addon, Version: version}}, edit)
 	w.must(err)
 }
 
 // resolve reads a list of these items, one to a line.
-func (w *world) resolve(items ...string) (*Selection, error) {
-	list, err := Read(w.write("addons.yaml", header+"addons:\n- "+strings.Join(items, "\n- ")+"\n"))
+func (w *fixture) resolve(items ...string) (*addon.Selection, error) {
+	list, err := addon.Read(w.write("addons.yaml", header+"addons:\n- "+strings.Join(items, "\n- ")+"\n"))
 	if err != nil {
 		return nil, err
 	}
-	return list.Resolve(w.Context(), w.opts)
+	return w.objects(list)
+}
+
+func (w *fixture) objects(list *addon.List) (*addon.Selection, error) {
+	return Objects(w.Context(), addon.Request{List: list, Catalog: w.catalog}, w.cluster, w.sources)
 }
 
 // apply requires a selection, spelled as "a@1.0.0 b@2.0.0", and takes it as installed.
-func (w *world) apply(want string, items ...string) *Selection {
+func (w *fixture) apply(want string, items ...string) *addon.Selection {
 	w.Helper()
 	selection, err := w.resolve(items...)
 	w.must(err)
 	var got []string
-	for _, addon := range selection.Addons {
-		got, w.installed[addon.Name] = append(got, addon.Name+"@"+addon.Version), addon.Record
+	for _, a := range selection.Addons {
+		got, w.installed[a.Name] = append(got, a.Name+"@"+a.Version), a.Record
 	}
 	if strings.Join(got, " ") != want {
 		w.Fatalf("got %q, want %q (warnings: %q)", got, want, selection.Warnings)
@@ -134,7 +142,7 @@ func (w *world) apply(want string, items ...string) *Selection {
 }
 
 // refuses requires an error with each phrase, and returns it.
-func (w *world) refuses(item string, phrases ...string) error {
+func (w *fixture) refuses(item string, phrases ...string) error {
 	w.Helper()
 	_, err := w.resolve(item)
 	for _, phrase := range phrases {

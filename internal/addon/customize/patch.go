@@ -1,4 +1,4 @@
-package addonlist
+package customize
 
 import (
 	"bufio"
@@ -20,29 +20,19 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/manifest"
 )
 
-// Patch changes the objects that it matches, of which there must be some.
-type Patch struct {
-	// Patch is a strategic-merge patch, or a JSON patch (a list of operations), as YAML or JSON text.
-	Patch string `json:"patch,omitempty"`
-	// Path is a file that holds the patch.
-	Path string `json:"path,omitempty"`
-	// Target chooses the objects. A strategic-merge patch without one matches
-	// the object that it names.
-	Target *Target `json:"target,omitempty"`
-}
-
 // edit is one document of a patch, ready to apply.
 type edit struct {
-	target     Target
-	matches    func(subject) bool
+	target     target
+	matches    func(object) bool
 	operations jsonpatch.Patch
 	merge      map[string]any
 }
 
-func (p Patch) compile() ([]edit, error) {
+func compile(p addon.Patch) ([]edit, error) {
 	var edits []edit
 	documents := kubeyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(p.Patch)))
 	for {
@@ -77,10 +67,10 @@ var quotedValue = regexp.MustCompile("(?s)\\[*map\\[.*[]}]|`.*`|\\B'\\w[^']+'")
 // withoutValues is an error's text less the values that it quotes, which may be a Secret's.
 func withoutValues(err error) string { return quotedValue.ReplaceAllString(err.Error(), "(hidden)") }
 
-func compileEdit(text []byte, target *Target) (e edit, err error) {
+func compileEdit(text []byte, chosen *addon.Target) (e edit, err error) {
 	switch {
 	case bytes.HasPrefix(text, []byte("[")):
-		if target == nil {
+		if chosen == nil {
 			return e, errors.New("a JSON patch needs a target, such as {kind: Deployment, name: controller}")
 		}
 		if e.operations, err = jsonpatch.DecodePatch(text); err != nil {
@@ -91,49 +81,49 @@ func compileEdit(text []byte, target *Target) (e edit, err error) {
 		return e, errors.New("a patch is a mapping (strategic merge) or a list of operations (JSON patch); name a file with path")
 	default:
 		named := manifest.Object{Content: e.merge}
-		if target == nil {
+		if chosen == nil {
 			if named.Kind() == "" || named.Name() == "" {
 				return e, errors.New("the patch needs a target, or else a kind and a metadata.name")
 			}
-			target = targetOf(named)
+			chosen = targetOf(named)
 		}
 		// These only say which object is meant.
 		for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 			unstructured.RemoveNestedField(e.merge, path...)
 		}
 	}
-	e.target = *target
-	e.matches, err = target.compile()
+	e.target = target(*chosen)
+	e.matches, err = e.target.compile()
 	return e, err
 }
 
-// apply patches the matching subjects, and drops those that the patch deletes.
-func (p Patch) apply(subjects []subject) ([]subject, error) {
-	edits, err := p.compile()
+// applyPatch patches the matching objects, and drops those that the patch deletes.
+func applyPatch(p addon.Patch, objects []object) ([]object, error) {
+	edits, err := compile(p)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range edits {
-		if !slices.ContainsFunc(subjects, e.matches) {
-			return nil, e.target.missed(subjects)
+		if !slices.ContainsFunc(objects, e.matches) {
+			return nil, e.target.missed(objects)
 		}
 		if e.merge["$patch"] == "delete" {
-			subjects = slices.DeleteFunc(subjects, e.matches)
+			objects = slices.DeleteFunc(objects, e.matches)
 			continue
 		}
-		for i, s := range subjects {
+		for i, s := range objects {
 			if !e.matches(s) {
 				continue
 			}
-			if subjects[i].Content, err = e.apply(s.Object); err != nil {
+			if objects[i].Content, err = e.apply(s.Object); err != nil {
 				return nil, fmt.Errorf("patch %s: %s", s.Object, withoutValues(err))
 			}
-			if o := subjects[i]; o.APIVersion() == "" || o.Kind() == "" || o.Name() == "" {
+			if o := objects[i]; o.APIVersion() == "" || o.Kind() == "" || o.Name() == "" {
 				return nil, fmt.Errorf("the patch takes the apiVersion, kind or name from %s", s.Object)
 			}
 		}
 	}
-	return subjects, nil
+	return objects, nil
 }
 
 func (e edit) apply(o manifest.Object) (patched map[string]any, err error) {

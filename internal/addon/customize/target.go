@@ -1,4 +1,4 @@
-package addonlist
+package customize
 
 import (
 	"fmt"
@@ -10,39 +10,23 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/manifest"
 )
 
-// Target chooses objects as a kustomize patch's target does: all that is given
-// must match, and all but the selectors are regular expressions over the whole value.
-type Target struct {
-	// Group is the API group.
-	Group string `json:"group,omitempty"`
-	// Version is the API version, without the group.
-	Version string `json:"version,omitempty"`
-	// Kind is the object's kind.
-	Kind string `json:"kind,omitempty"`
-	// Name is the object's name.
-	Name string `json:"name,omitempty"`
-	// Namespace is the object's namespace, before or after a move.
-	Namespace string `json:"namespace,omitempty"`
-	// LabelSelector is a selector such as app=web,tier!=cache.
-	LabelSelector string `json:"labelSelector,omitempty"`
-	// AnnotationSelector is such a selector over annotations.
-	AnnotationSelector string `json:"annotationSelector,omitempty"`
-}
+type target addon.Target
 
-// subject is an object on its way through customisation.
-type subject struct {
+// object is an object on its way through customisation.
+type object struct {
 	manifest.Object
-	// was is its identity in the bundle, which a move changes.
-	was manifest.ID
+	// original is its identity in the bundle, which a move changes.
+	original manifest.ID
 }
 
 // targetOf matches the one object that a patch names. It leaves out the
 // version, so that a patch outlives an add-on's move from v1beta1 to v1.
-func targetOf(o manifest.Object) *Target {
-	return &Target{
+func targetOf(o manifest.Object) *addon.Target {
+	return &addon.Target{
 		Group: regexp.QuoteMeta(o.Group()), Kind: regexp.QuoteMeta(o.Kind()),
 		Name: regexp.QuoteMeta(o.Name()), Namespace: regexp.QuoteMeta(o.Namespace()),
 	}
@@ -51,25 +35,25 @@ func targetOf(o manifest.Object) *Target {
 type targetField struct {
 	name, text string
 	// values are what a pattern is held against; one match is enough.
-	values func(subject) []string
+	values func(object) []string
 }
 
-func (t Target) fields() []targetField {
+func (t target) fields() []targetField {
 	return slices.DeleteFunc([]targetField{
-		{"group", t.Group, func(s subject) []string { return []string{s.Group()} }},
-		{"version", t.Version, func(s subject) []string {
+		{"group", t.Group, func(s object) []string { return []string{s.Group()} }},
+		{"version", t.Version, func(s object) []string {
 			return []string{schema.FromAPIVersionAndKind(s.APIVersion(), "").Version}
 		}},
-		{"kind", t.Kind, func(s subject) []string { return []string{s.Kind()} }},
-		{"name", t.Name, func(s subject) []string { return []string{s.Name(), s.was.Name} }},
-		{"namespace", t.Namespace, func(s subject) []string { return []string{s.Namespace(), s.was.Namespace} }},
+		{"kind", t.Kind, func(s object) []string { return []string{s.Kind()} }},
+		{"name", t.Name, func(s object) []string { return []string{s.Name(), s.original.Name} }},
+		{"namespace", t.Namespace, func(s object) []string { return []string{s.Namespace(), s.original.Namespace} }},
 		{"labelSelector", t.LabelSelector, nil},
 		{"annotationSelector", t.AnnotationSelector, nil},
 	}, func(f targetField) bool { return f.text == "" })
 }
 
-func (t Target) compile() (func(subject) bool, error) {
-	var tests []func(subject) bool
+func (t target) compile() (func(object) bool, error) {
+	var tests []func(object) bool
 	for _, f := range t.fields() {
 		test, err := f.compile()
 		if err != nil {
@@ -77,31 +61,31 @@ func (t Target) compile() (func(subject) bool, error) {
 		}
 		tests = append(tests, test)
 	}
-	return func(s subject) bool {
-		return !slices.ContainsFunc(tests, func(test func(subject) bool) bool { return !test(s) })
+	return func(s object) bool {
+		return !slices.ContainsFunc(tests, func(test func(object) bool) bool { return !test(s) })
 	}, nil
 }
 
-func (f targetField) compile() (func(subject) bool, error) {
+func (f targetField) compile() (func(object) bool, error) {
 	if f.values != nil {
 		pattern, err := regexp.Compile("^(?:" + f.text + ")$")
-		return func(s subject) bool { return slices.ContainsFunc(f.values(s), pattern.MatchString) }, err
+		return func(s object) bool { return slices.ContainsFunc(f.values(s), pattern.MatchString) }, err
 	}
 	selector, err := labels.Parse(f.text)
-	return func(s subject) bool {
+	return func(s object) bool {
 		set, _, _ := unstructured.NestedNullCoercingStringMap(s.Content, "metadata", strings.TrimSuffix(f.name, "Selector")+"s")
 		return selector.Matches(labels.Set(set))
 	}, err
 }
 
 // missed explains a target that matches nothing by what there is.
-func (t Target) missed(subjects []subject) error {
+func (t target) missed(objects []object) error {
 	var wanted, ofKind, kinds []string
 	for _, f := range t.fields() {
 		wanted = append(wanted, f.name+" "+f.text)
 	}
-	sameKind, _ := Target{Kind: t.Kind}.compile()
-	for _, s := range subjects {
+	sameKind, _ := target{Kind: t.Kind}.compile()
+	for _, s := range objects {
 		kinds = append(kinds, s.Kind())
 		if sameKind(s) {
 			ofKind = append(ofKind, s.String())

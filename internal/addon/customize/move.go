@@ -1,4 +1,4 @@
-package addonlist
+package customize
 
 import (
 	"cmp"
@@ -43,17 +43,17 @@ type mover struct {
 	has map[manifest.ID]bool
 }
 
-func move(subjects []subject, to string, table kinds.Table) []subject {
-	m := mover{to: to, homes: homes(objectsOf(subjects), table), has: map[manifest.ID]bool{}}
-	for _, s := range subjects {
-		m.has[s.was] = true
+func move(objects []object, to string, table kinds.Table) []object {
+	m := mover{to: to, homes: homes(contents(objects), table), has: map[manifest.ID]bool{}}
+	for _, s := range objects {
+		m.has[s.original] = true
 	}
-	var out []subject
+	var out []object
 	exists, needed := kinds.IsSystemNamespace(to), false
-	for _, s := range subjects {
+	for _, s := range objects {
 		metadata, _ := s.Get("metadata").(map[string]any)
 		switch {
-		case kinds.IsNamespace(s.was) && (s.Name() == to || slices.Contains(m.homes, s.Name())):
+		case kinds.IsNamespace(s.original) && (s.Name() == to || slices.Contains(m.homes, s.Name())):
 			if exists {
 				continue // one Namespace is enough, and the cluster's own are not ours to label
 			}
@@ -66,7 +66,7 @@ func move(subjects []subject, to string, table kinds.Table) []subject {
 	}
 	if needed && !exists {
 		namespace := kinds.Namespace(to)
-		out = append(out, subject{namespace, namespace.ID()})
+		out = append(out, object{namespace, namespace.ID()})
 	}
 	return out
 }

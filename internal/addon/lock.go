@@ -1,6 +1,4 @@
-// Package lockfile stores a resolution so that it can be rendered again later,
-// from any catalog that holds its digests. Fetching them is left to callers.
-package lockfile
+package addon
 
 import (
 	"cmp"
@@ -8,16 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"bundlectl.dev/internal/base/atomicfile"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
 )
 
-const kind = "Lock"
+const lockKind = "Lock"
 
-// Lock pins add-ons to exact bundles.
+// Lock pins add-ons to exact bundles, which any catalog that holds them can give.
 type Lock struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
@@ -26,6 +26,8 @@ type Lock struct {
 	Kubernetes string `json:"kubernetes"`
 	// Channels gives, by add-on, the channel of those that came from another one.
 	Channels map[string]string `json:"channels,omitempty"`
+	// Sources gives, by add-on, the direct reference of those that came from no channel.
+	Sources map[string]string `json:"sources,omitempty"`
 	// Addons is in install order.
 	Addons []channel.Pick `json:"addons"`
 }
@@ -33,14 +35,32 @@ type Lock struct {
 // ChannelOf returns the channel from which an add-on was picked.
 func (l *Lock) ChannelOf(addon string) string { return cmp.Or(l.Channels[addon], l.Channel) }
 
-// Write stores a resolution's picks at path.
-func Write(path string, r *channel.Resolution) error {
-	return Lock{Channel: r.Channel, Kubernetes: r.Kubernetes, Addons: r.Addons}.Write(path)
+// LockOf returns a lock on a selection that was made for a Kubernetes version.
+func LockOf(s *Selection, kubernetes kube.Version) Lock {
+	lock := Lock{Channel: s.Channel, Kubernetes: kubernetes.String()}
+	lock.Channels, lock.Sources = map[string]string{}, map[string]string{}
+	for _, a := range s.Addons {
+		lock.Addons = append(lock.Addons, a.Pick())
+		if a.Source != "" {
+			lock.Sources[a.Name] = a.Source
+		} else if a.Channel != s.Channel {
+			lock.Channels[a.Name] = a.Channel
+		}
+	}
+	return lock
+}
+
+// Pick returns an add-on's pin, or nil.
+func (l *Lock) Pick(addon string) *channel.Pick {
+	if i := slices.IndexFunc(l.Addons, func(p channel.Pick) bool { return p.Name == addon }); i >= 0 {
+		return &l.Addons[i]
+	}
+	return nil
 }
 
 // Write stores the lock at path.
 func (l Lock) Write(path string) error {
-	l.APIVersion, l.Kind, l.Addons = document.APIVersion, kind, append([]channel.Pick{}, l.Addons...)
+	l.APIVersion, l.Kind, l.Addons = document.APIVersion, lockKind, append([]channel.Pick{}, l.Addons...)
 	data, err := json.MarshalIndent(l, "", "  ")
 	if err != nil {
 		return err
@@ -48,14 +68,14 @@ func (l Lock) Write(path string) error {
 	return atomicfile.Write(path, append(data, '\n'), 0o644)
 }
 
-// Read loads a lock.
-func Read(path string) (*Lock, error) {
+// ReadLock loads a lock.
+func ReadLock(path string) (*Lock, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
 	var lock Lock
-	file, err := document.ReadCarried(path, data, kind, &lock)
+	file, err := document.ReadCarried(path, data, lockKind, &lock)
 	if err != nil {
 		return nil, err
 	}

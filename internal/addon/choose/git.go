@@ -1,4 +1,4 @@
-package addonlist
+package choose
 
 import (
 	"cmp"
@@ -10,15 +10,16 @@ import (
 	"slices"
 	"strings"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/trust"
 )
 
 // fromGit packs a path of one commit.
-func (r *resolver) fromGit(ctx context.Context, item *Item) (*bundle.Bundle, error) {
+func (r *resolver) fromGit(ctx context.Context, item *addon.Item) (*bundle.Bundle, error) {
 	repository, address := gitAddress(item.Git.URL)
-	if err := r.Network.Policy.Allow(address); err != nil {
+	if err := r.sources.Network.Policy.Allow(address); err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "bundlectl-git-")
@@ -31,14 +32,14 @@ func (r *resolver) fromGit(ctx context.Context, item *Item) (*bundle.Bundle, err
 		return nil, err
 	}
 	scheme, _, _ := strings.Cut(strings.TrimPrefix(address, "git+"), "://")
-	if isLocal(repository) {
+	if addon.IsLocal(repository) {
 		scheme = "file"
 	} else if !slices.Contains([]string{"https", "http", "ssh", "git"}, scheme) {
 		return nil, errors.New("a repository is fetched over https, ssh or file")
 	}
-	opts := fetch.CheckoutOptions{Ref: item.Git.Ref, Protocol: scheme, NoRedirects: r.Network.Policy != nil}
-	if r.Network.CAFile != "" {
-		if opts.CAFile, err = filepath.Abs(r.Network.CAFile); err != nil {
+	opts := fetch.CheckoutOptions{Ref: item.Git.Ref, Protocol: scheme, NoRedirects: r.sources.Network.Policy != nil}
+	if r.sources.Network.CAFile != "" {
+		if opts.CAFile, err = filepath.Abs(r.sources.Network.CAFile); err != nil {
 			return nil, err
 		}
 	}
@@ -76,7 +77,7 @@ func gitAddress(url string) (repository, address string) {
 		return repository, repository
 	case strings.Contains(repository, "://"):
 		return repository, "git+" + repository
-	case !isLocal(repository):
+	case !addon.IsLocal(repository):
 		host, path, _ := strings.Cut(repository, ":")
 		return repository, "git+ssh://" + host + "/" + strings.TrimPrefix(path, "/")
 	}

@@ -1,4 +1,4 @@
-package addonlist
+package choose
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
@@ -24,7 +25,7 @@ func TestNoDowngradeUnlessPinnedOrYanked(t *testing.T) {
 		"yanked":     {channel.Edit{Op: channel.OpYank, Reason: "bad"}, "{name: a}", "a@1.0.0", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
+			w := newFixture(t)
 			w.push("stable", "a@1.0.0", "a@2.0.0 lib", "lib@1.0.0")
 			w.apply("lib@1.0.0 a@2.0.0", "{name: a}")
 			if c.edit.Op != "" {
@@ -39,18 +40,18 @@ func TestNoDowngradeUnlessPinnedOrYanked(t *testing.T) {
 }
 
 func TestAHeldAddonWhoseBundleIsGoneIsLeftAlone(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "a@1.0.0", "a@2.0.0")
 	w.apply("a@2.0.0", "{name: a}")
 	w.edit("a", "2.0.0", channel.Edit{Op: channel.OpRemove})
-	w.must(os.Remove(filepath.Join(w.opts.Catalog, "blobs", "sha256", w.installed["a"].Digest.Encoded())))
-	if addon := w.apply("a@2.0.0", "{name: a, namespace: b}").Addons[0]; addon.Bundle != nil || addon.Held == "" {
-		t.Errorf("got %+v", addon)
+	w.must(os.Remove(filepath.Join(w.catalog, "blobs", "sha256", w.installed["a"].Digest.Encoded())))
+	if a := w.apply("a@2.0.0", "{name: a, namespace: b}").Addons[0]; a.Bundle != nil || a.Held == "" {
+		t.Errorf("got %+v", a)
 	}
 }
 
 func TestASetPinsItsMembers(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "a@1.0.0", "a@2.0.0", "set@1.0.0 a@1.0.0", "set@2.0.0 a@2.0.0")
 	w.apply("a@2.0.0 set@2.0.0", "{name: set}")
 	w.apply("a@1.0.0 set@1.0.0", "{name: set, version: 1.0.0}")
@@ -60,7 +61,7 @@ func TestASetPinsItsMembers(t *testing.T) {
 }
 
 func TestWhatIsInstalledBindsTheChoice(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "lib@1.0.0", "lib@2.0.0", "app@1.0.0 lib@<2", "app@2.0.0 lib@>=2")
 	w.apply("lib@1.0.0", "{name: lib, version: 1.0.0, namespace: custom}")
 	w.apply("app@1.0.0", "{name: app}") // lib was asked for by name, and keeps its version and namespace
@@ -70,14 +71,14 @@ func TestWhatIsInstalledBindsTheChoice(t *testing.T) {
 	}
 	w.apply("lib@2.0.0 app@2.0.0", "{name: app}", "{name: lib, namespace: custom}")
 
-	bare, _ := Of("lib")
-	if _, err := bare.Resolve(t.Context(), w.opts); err == nil || !strings.Contains(err.Error(), "would undo") {
+	bare, _ := addon.Of("lib")
+	if _, err := w.objects(bare); err == nil || !strings.Contains(err.Error(), "would undo") {
 		t.Errorf("a bare name over a customised add-on gave %v", err)
 	}
 }
 
 func TestADependencyTakesTheImageRegistry(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "lib@1.0.0", "app@1.0.0 lib", "other@1.0.0 lib")
 	w.apply("lib@1.0.0 app@1.0.0", "{name: app, imageRegistry: inside.invalid}")
 	if lib := w.apply("lib@1.0.0 other@1.0.0", "{name: other}").Addons[0]; !lib.Implied || lib.ImageRegistry != "inside.invalid" {
@@ -86,7 +87,7 @@ func TestADependencyTakesTheImageRegistry(t *testing.T) {
 }
 
 func TestSourcesMix(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "app@1.0.0 own@>=1", "app@2.0.0 own@>=2", "lib@1.0.0", "lib@2.0.0")
 	w.push("alpha", "tool@1.0.0 lib")
 	w.write("own/pod.yaml", pod("own"))
@@ -101,13 +102,13 @@ func TestSourcesMix(t *testing.T) {
 }
 
 func TestADirectReferenceMustFit(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.write("old.yaml", "apiVersion: policy/v1beta1\nkind: PodSecurityPolicy\nmetadata: {name: old}\n---\n"+pod("old"))
 	if err := w.refuses("{name: old, path: old.yaml}", "not on 1.31", "policy/v1beta1"); !errors.Is(err, channel.ErrNothingFits) {
 		t.Errorf("got %v", err)
 	}
 	w.apply("old@0.0.0", `{name: old, path: old.yaml, patches: [{patch: "$patch: delete", target: {kind: PodSecurityPolicy}}]}`)
-	w.opts.Kubernetes = kube.Minor(24)
+	w.cluster.Kubernetes = kube.Minor(24)
 	w.apply("old@1.2.0", "{name: old, path: old.yaml, version: 1.2.0}")
 
 	w.write("new/pod.yaml", pod("old"))
@@ -116,18 +117,18 @@ func TestADirectReferenceMustFit(t *testing.T) {
 }
 
 func TestWithOtherVersions(t *testing.T) {
-	w := newWorld(t)
+	w := newFixture(t)
 	w.push("stable", "lib@1.0.0", "lib@2.0.0", "app@1.0.0 lib@1", "app@2.0.0 lib@2", "gone@1.0.0")
-	list, err := Parse("addons.yaml", []byte(header+"addons: [{name: app, version: 2.0.0}, {name: gone, enabled: false}]"))
+	list, err := addon.Parse("addons.yaml", []byte(header+"addons: [{name: app, version: 2.0.0}, {name: gone, enabled: false}]"))
 	w.must(err)
 	lists, err := list.With("lib@1.0.0", "app@1.0.0", "gone@1.0.0", "app@2.0.0")
 	w.must(err)
 	got := ""
 	for _, other := range lists {
-		selection, err := other.Resolve(t.Context(), w.opts)
+		selection, err := w.objects(other)
 		w.must(err)
-		for _, addon := range selection.Addons {
-			got += addon.Name + "@" + addon.Version + " "
+		for _, a := range selection.Addons {
+			got += a.Name + "@" + a.Version + " "
 		}
 	}
 	if want := "lib@1.0.0 app@1.0.0 gone@1.0.0 lib@2.0.0 app@2.0.0 "; got != want {

@@ -1,0 +1,284 @@
+// Package choose takes a request and a cluster to versions, and on to objects.
+// Every command and the operator go this one way, and stop at different points.
+package choose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/customize"
+	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/catalog"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
+)
+
+// ErrNoCatalog marks an add-on that names no source, where no default is set.
+var ErrNoCatalog = errors.New("no catalog to choose it from")
+
+// ErrNeedsList marks an add-on that its name alone, or a lock alone, does not describe.
+var ErrNeedsList = errors.New("give its AddonList")
+
+// Sources says how catalogs and direct references are reached.
+type Sources struct {
+	// Open opens a catalog. One request opens each catalog once.
+	Open func(ctx context.Context, address string) (*Catalog, error)
+	// Network reaches direct references, under its source policy.
+	Network catalog.Options
+}
+
+// Catalog is a catalog that is open for reading.
+type Catalog struct {
+	*client.Client
+	// Signed says that the client accepts only signed heads.
+	Signed bool
+}
+
+// Origin is a channel of a catalog.
+type Origin struct{ Catalog, Channel string }
+
+// Versions chooses the request's add-ons and all that they require, in install
+// order, and reads no bundle that a channel describes. It never chooses a version
+// below the installed one, unless that one is yanked or the lower one is pinned.
+func Versions(ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources) (*addon.Selection, error) {
+	r := newResolver(req, cluster, sources)
+	if err := r.choose(ctx); err != nil {
+		return nil, err
+	}
+	return &r.selection, nil
+}
+
+// Objects goes on from [Versions]: it fetches, verifies and customizes each bundle.
+func Objects(ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources) (*addon.Selection, error) {
+	r := newResolver(req, cluster, sources)
+	if err := r.choose(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.fetch(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.customize(); err != nil {
+		return nil, err
+	}
+	return &r.selection, nil
+}
+
+// resolver is one request on its way.
+type resolver struct {
+	addon.Request
+	cluster   addon.Cluster
+	sources   Sources
+	selection addon.Selection
+	catalogs  map[string]*Catalog
+
+	// items holds the list's items, and one made up for each add-on that is implied.
+	items  map[string]*addon.Item
+	chosen map[string]*addon.Addon
+	// entries describes each chosen version, and origins says where it is from.
+	entries map[string]*channel.Entry
+	origins map[string]Origin
+	// unranged holds the add-ons for which no channel gives a Kubernetes range.
+	unranged map[string]bool
+	// asked holds the add-ons that some channel is asked for.
+	asked map[string]bool
+	// installed holds the records that were asked for; nil for one that is not installed.
+	installed map[string]*addon.Record
+	// unlisted are the installed add-ons that the list does not name.
+	unlisted []addon.Record
+}
+
+func newResolver(req addon.Request, cluster addon.Cluster, sources Sources) *resolver {
+	if list := req.List; list != nil {
+		req.Catalog, req.Channel = cmp.Or(list.Catalog, req.Catalog), cmp.Or(list.Channel, req.Channel)
+		req.ImageRegistry = cmp.Or(list.ImageRegistry, req.ImageRegistry)
+	}
+	return &resolver{
+		Request: req, cluster: cluster, sources: sources,
+		selection: addon.Selection{Channel: cmp.Or(req.Channel, channel.Default)},
+		catalogs:  map[string]*Catalog{},
+		items:     map[string]*addon.Item{},
+		chosen:    map[string]*addon.Addon{},
+		entries:   map[string]*channel.Entry{},
+		origins:   map[string]Origin{},
+		unranged:  map[string]bool{},
+		asked:     map[string]bool{},
+		installed: map[string]*addon.Record{},
+	}
+}
+
+func (r *resolver) choose(ctx context.Context) error {
+	if err := r.start(ctx); err != nil {
+		return err
+	}
+	pick := r.fromChannels
+	if r.Lock != nil {
+		pick = r.fromLock
+	}
+	if err := pick(ctx); err != nil {
+		return err
+	}
+	if err := r.checkRequirements(ctx); err != nil {
+		return err
+	}
+	return r.order()
+}
+
+// start turns the request into a checked list, reads what the cluster has, and
+// fetches the direct references, since what they require binds the rest.
+func (r *resolver) start(ctx context.Context) (err error) {
+	if err := errors.Join(channel.CheckName(r.selection.Channel), bundle.CheckRegistry(r.ImageRegistry)); err != nil {
+		return err
+	}
+	switch {
+	case r.List != nil:
+		err = customize.Check(r.List)
+	case r.Lock != nil:
+		r.List, err = listOfLock(r.Lock)
+	default:
+		r.List, err = r.listOfChannel(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	for _, item := range r.List.Addons {
+		r.items[item.Name] = &item
+		if item.Off() {
+			r.selection.Off = append(r.selection.Off, item.Name)
+		}
+	}
+	if err := r.readInstalled(ctx); err != nil {
+		return err
+	}
+	for _, item := range r.List.Enabled() {
+		if item.Direct() {
+			if err := r.direct(ctx, &item); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// listOfChannel lists every add-on that fits on its own. Sets are left out: they
+// would only hold the others back.
+func (r *resolver) listOfChannel(ctx context.Context) (*addon.List, error) {
+	c, err := r.open(ctx, r.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	ch, err := c.Channel(ctx, r.selection.Channel)
+	if err != nil {
+		return nil, err
+	}
+	var names, left []string
+	q := channel.Query{Kubernetes: r.cluster.Kubernetes, Cluster: r.cluster.ID}
+	for _, name := range ch.Names() {
+		q.Addons = []bundle.Requirement{{Name: name}}
+		resolution, err := channel.Resolve(ch, q)
+		if err != nil {
+			left = append(left, name)
+			continue
+		}
+		isSet := func(p channel.Pick) bool { return p.Name == name && ch.Entry(name, p.Version).Set }
+		if !slices.ContainsFunc(resolution.Addons, isSet) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("%w: channel %s has no add-on for Kubernetes %s; name one to see why",
+			channel.ErrNothingFits, r.selection.Channel, q.Kubernetes)
+	}
+	if len(left) > 0 {
+		r.warnf("left out, since no version fits Kubernetes %s (name one to see why): %s", q.Kubernetes, strings.Join(left, ", "))
+	}
+	r.Channel = r.selection.Channel
+	return addon.Of(names...)
+}
+
+func (r *resolver) readInstalled(ctx context.Context) error {
+	if r.cluster.Installed == nil {
+		return nil
+	}
+	all, err := r.cluster.Installed.Records(ctx)
+	if err != nil {
+		return err
+	}
+	if len(all) > 0 {
+		r.cluster.Installed = addon.Records(all) // there is nothing more to ask
+	}
+	for _, record := range all {
+		if r.items[record.Name] == nil {
+			r.unlisted = append(r.unlisted, record)
+		}
+		r.installed[record.Name] = &record
+	}
+	for _, item := range r.List.Enabled() {
+		if _, err := r.record(ctx, item.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *resolver) record(ctx context.Context, name string) (record *addon.Record, err error) {
+	record, asked := r.installed[name]
+	if !asked && r.cluster.Installed != nil {
+		record, err = r.cluster.Installed.Record(ctx, name)
+		r.installed[name] = record
+	}
+	return record, err
+}
+
+func (r *resolver) originOf(item *addon.Item) Origin {
+	return Origin{cmp.Or(item.Catalog, r.Catalog), cmp.Or(item.Channel, r.selection.Channel)}
+}
+
+func (r *resolver) open(ctx context.Context, address string) (_ *Catalog, err error) {
+	if address == "" {
+		return nil, ErrNoCatalog
+	}
+	if r.catalogs[address] == nil {
+		r.catalogs[address], err = r.sources.Open(ctx, address)
+	}
+	return r.catalogs[address], err
+}
+
+// add puts a version in the selection.
+func (r *resolver) add(pick channel.Pick, entry *channel.Entry, origin Origin) *addon.Addon {
+	item, named := r.items[pick.Name]
+	if !named {
+		item = &addon.Item{Name: pick.Name}
+		r.items[pick.Name] = item
+	}
+	a := &addon.Addon{Record: addon.Record{
+		Name: pick.Name, Version: pick.Version, Digest: pick.Digest, Size: pick.Size, YAMLDigest: pick.YAMLDigest,
+		Catalog: transport.Redact(origin.Catalog), Channel: origin.Channel,
+		Requires: slices.Concat(entry.Requires, item.Requires),
+		Implied:  !named, Customised: item.Customized(),
+	}}
+	r.chosen[a.Name], r.origins[a.Name] = a, origin
+	r.entries[a.Name] = &channel.Entry{Version: a.Version, Requires: a.Requires, Serves: entry.Serves, Needs: entry.Needs}
+	r.selection.Addons = append(r.selection.Addons, a)
+	return a
+}
+
+// addBundle is add for a bundle that is at hand.
+func (r *resolver) addBundle(b *bundle.Bundle, origin Origin) *addon.Addon {
+	config, ref := &b.Config, channel.Ref{Digest: b.Manifest.Digest, Size: b.Manifest.Size}
+	pick := channel.Pick{Name: config.Name, Version: config.Version, Ref: ref, YAMLDigest: config.YAMLDigest}
+	a := r.add(pick, &channel.Entry{Requires: config.Requires, Serves: config.Serves, Needs: config.Needs}, origin)
+	a.Bundle, r.unranged[a.Name] = b, true
+	return a
+}
+
+func (r *resolver) warnf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(r.selection.Warnings, text) {
+		r.selection.Warnings = append(r.selection.Warnings, text)
+	}
+}
