@@ -51,7 +51,11 @@ func New(meta Metadata, objects []manifest.Object, opts Options) (*Bundle, error
 	if err := checkClusterWide(objects); err != nil {
 		return nil, err
 	}
-	b := &Bundle{Config: describe(meta, objects)}
+	all, err := meta.Plan.AllObjects(objects)
+	if err != nil {
+		return nil, err
+	}
+	b := &Bundle{Config: describe(meta, objects, all)}
 	if b.YAML, err = manifest.EncodeWithin(objects); err != nil {
 		return nil, err
 	}
@@ -119,7 +123,7 @@ func (b *Bundle) seal(configType string) error {
 		return err
 	}
 	if len(config) > maxConfigSize {
-		return fmt.Errorf("the lists of kinds and images of %s take more than %d MiB, the limit for a bundle", b.Config.Name, maxConfigSize>>20)
+		return fmt.Errorf("the install plan and the lists of kinds and images of %s take more than %d MiB, the limit for a bundle", b.Config.Name, maxConfigSize>>20)
 	}
 	b.ConfigBlob = NewBlob(configType, config)
 	annotations := map[string]string{ocispec.AnnotationTitle: b.Config.Name, ocispec.AnnotationVersion: b.Config.Version}

@@ -52,6 +52,11 @@ type Metadata struct {
 	ExtraImages []string `json:"extraImages,omitempty"`
 	// NotImages lists what scanning takes for images, and is neither mirrored nor relocated.
 	NotImages []string `json:"notImages,omitempty"`
+	// Variant is the part of the declared range that this bundle is offered on,
+	// where its version has other manifests for other Kubernetes versions.
+	Variant string `json:"variant,omitempty"`
+	// Plan says how the objects differ from cluster to cluster. It is nil if they do not.
+	Plan *Plan `json:"plan,omitempty"`
 }
 
 // RewriteImages replaces each of the bundle's images in objects with to(image), in place.
@@ -89,7 +94,7 @@ type Config struct {
 // Same reports whether two configs describe the same objects and declared
 // metadata, whichever releases of bundlectl packed them.
 func (c Config) Same(o Config) bool {
-	return c.YAMLDigest == o.YAMLDigest &&
+	return c.YAMLDigest == o.YAMLDigest && c.Variant == o.Variant && c.Plan.Equal(o.Plan) &&
 		c.Name == o.Name && c.Version == o.Version && c.Description == o.Description &&
 		c.Kubernetes == o.Kubernetes && c.UpgradeFrom == o.UpgradeFrom &&
 		slices.Equal(c.Requires, o.Requires) && slices.Equal(c.ExtraImages, o.ExtraImages) && slices.Equal(c.NotImages, o.NotImages)
@@ -112,6 +117,12 @@ func (m Metadata) normalized() (Metadata, error) {
 		return m, fmt.Errorf("the description is %d bytes long, and the limit is %d", len(m.Description), maxDescriptionLength)
 	}
 	if _, err := kube.ParseRange(m.Kubernetes); err != nil {
+		return m, err
+	}
+	if _, err := kube.ParseRange(m.Variant); err != nil {
+		return m, fmt.Errorf("variant: %w", err)
+	}
+	if m.Plan, err = m.Plan.normalized(); err != nil {
 		return m, err
 	}
 	if _, err := ParseConstraint(m.UpgradeFrom); err != nil {

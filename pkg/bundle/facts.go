@@ -8,14 +8,16 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// describe gathers what a config says about canonical objects.
-func describe(meta Metadata, objects []manifest.Object) Config {
+// describe gathers what a config says about canonical objects. Kinds and images
+// are those of all, which has the install plan's objects too.
+func describe(meta Metadata, objects, all []manifest.Object) Config {
 	c := Config{APIVersion: document.APIVersion, Kind: configKind, Metadata: meta, Objects: len(objects)}
+	for _, o := range all {
+		c.Kinds = append(c.Kinds, o.APIVersion()+"/"+o.Kind())
+	}
 	for _, o := range objects {
-		kind := o.APIVersion() + "/" + o.Kind()
-		c.Kinds = append(c.Kinds, kind)
 		if !kube.IsBuiltInGroup(o.Group()) {
-			c.Needs = append(c.Needs, kind)
+			c.Needs = append(c.Needs, o.APIVersion()+"/"+o.Kind())
 		}
 		if o.IsCRD() {
 			c.Provides = append(c.Provides, o.Name())
@@ -27,7 +29,7 @@ func describe(meta Metadata, objects []manifest.Object) Config {
 		_, served := slices.BinarySearch(c.Serves, kind)
 		return served
 	}))
-	found := slices.DeleteFunc(manifest.Images(objects), func(ref string) bool { return slices.Contains(meta.NotImages, ref) })
+	found := slices.DeleteFunc(manifest.Images(all), func(ref string) bool { return slices.Contains(meta.NotImages, ref) })
 	c.Images = sortedSet(append(found, meta.ExtraImages...))
 	return c
 }

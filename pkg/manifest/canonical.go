@@ -24,7 +24,7 @@ func Canonical(objects []Object) ([]Object, error) {
 	seen := make(map[ID]Object, len(objects))
 	kept := make([]ranked, 0, len(objects))
 	for _, o := range objects {
-		if f := check(o); f != nil {
+		if f := check(o, true); f != nil {
 			return nil, fmt.Errorf("%s: %w", o.Position(), f.err)
 		}
 		o = withName(o)

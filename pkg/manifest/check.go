@@ -23,8 +23,8 @@ var (
 )
 
 // check finds what would keep an object from being identified or applied.
-func check(o Object) *fault {
-	if f := placeholderInIdentity(o); f != nil {
+func check(o Object, verbatim bool) *fault {
+	if f := placeholderInIdentity(o, verbatim); f != nil {
 		return f
 	}
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}} {

@@ -5,6 +5,7 @@ package manifest
 
 import (
 	"fmt"
+	"reflect"
 	"strings"
 )
 
@@ -88,6 +89,9 @@ func (o Object) Position() string {
 func (o Object) IsCRD() bool {
 	return o.Kind() == "CustomResourceDefinition" && o.Group() == "apiextensions.k8s.io"
 }
+
+// Equal reports whether two objects have the same content.
+func (o Object) Equal(other Object) bool { return reflect.DeepEqual(o.Content, other.Content) }
 
 // Get returns the value under a path of keys, or nil if there is none.
 func (o Object) Get(path ...string) any { return get(o.Content, path...) }

@@ -27,7 +27,8 @@ type Parser func(name string, data []byte) ([]Object, error)
 func Parse(name string, data []byte) ([]Object, error) { return parse(name, data, false) }
 
 // ParseVerbatim is like [Parse], but keeps what looks like a template anywhere
-// but in an object's type, name and labels. It reads what was packed before.
+// but in an object's type, name and labels, and a parameter's ${name} there too.
+// It reads what was packed before.
 func ParseVerbatim(name string, data []byte) ([]Object, error) { return parse(name, data, true) }
 
 // ParseNode is like [Parse], for an object or a List inside a larger document.
@@ -135,7 +136,7 @@ func (p *parser) object(value any, node *yaml.Node, list Object) error {
 	if items, isList := listItems(o); isList {
 		return p.items(items, document.Field(node, "items"), o)
 	}
-	f := check(o)
+	f := check(o, p.verbatim)
 	if f == nil && !p.verbatim {
 		f = placeholderInContent(o)
 	}

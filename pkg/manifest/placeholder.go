@@ -16,13 +16,16 @@ var (
 	anyPlaceholder = regexp.MustCompile(`\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|\$\{[^}]+\}|\$\(\w+\)|\$[A-Z_]{2,}|\b__[A-Z][A-Z0-9_]*__`)
 	// installPlaceholder applies to the other strings of a container.
 	installPlaceholder = regexp.MustCompile(`\{\{-? *\$?\.(Values|Release|Chart)\.\w.*?\}\}|^([-\w]+=)?(\{\{ *[A-Z][A-Z0-9_]+ *\}\}|__[A-Z][A-Z0-9_]*__)`)
+	// parameter is how a bundle spells a parameter that has no value yet.
+	parameter = regexp.MustCompile(`\$\{[a-zA-Z][-\w:]*\}`)
 	// chartValue applies to free text: a value that is nothing but one action of a chart.
 	chartValue = regexp.MustCompile(`^\{\{-? *\$?\.(Values|Release|Chart)\.[^{}]*\}\}$`)
 )
 
 // placeholderInIdentity looks in the fields that say which object this is.
-func placeholderInIdentity(o Object) *fault {
-	var s placeholderSearch
+// With parameters, it passes over ${name}.
+func placeholderInIdentity(o Object, parameters bool) *fault {
+	s := placeholderSearch{parameters: parameters}
 	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}, {"metadata", "labels"}} {
 		s.walk(o.Get(path...), steps(path), anyPlaceholder)
 	}
@@ -46,7 +49,10 @@ func placeholderInContent(o Object) *fault {
 	return s.found
 }
 
-type placeholderSearch struct{ found *fault }
+type placeholderSearch struct {
+	parameters bool
+	found      *fault
+}
 
 func (s *placeholderSearch) walk(value any, path []any, pattern *regexp.Regexp) {
 	switch value := value.(type) {
@@ -65,6 +71,9 @@ func (s *placeholderSearch) walk(value any, path []any, pattern *regexp.Regexp) 
 	case string:
 		if !strings.ContainsAny(value, "{$_<") {
 			return
+		}
+		if s.parameters {
+			value = parameter.ReplaceAllString(value, "")
 		}
 		// Of several, the same one is reported whatever order maps come in.
 		if match := pattern.FindString(value); match != "" && (s.found == nil || fmt.Sprint(path) < fmt.Sprint(s.found.path)) {

@@ -50,6 +50,17 @@ type Result struct {
 	Compatibility kube.Compatibility
 	// Notes say what was skipped or assumed. Compatibility has notes of its own.
 	Notes []string
+	// Variants holds every variant, oldest Kubernetes first, where there are
+	// several. The Result itself then describes the last of them.
+	Variants []*Result
+}
+
+// All returns the variants, or the Result itself if it has none.
+func (r *Result) All() []*Result {
+	if len(r.Variants) == 0 {
+		return []*Result{r}
+	}
+	return r.Variants
 }
 
 // Source packs a source, or reads a file that was packed before.
@@ -72,7 +83,7 @@ func Source(ctx context.Context, source string, opts Options) (*Result, error) {
 
 // Describe returns the Result for a bundle that was packed before.
 func Describe(b *bundle.Bundle) (*Result, error) {
-	objects, err := b.Objects()
+	objects, err := b.AllObjects()
 	if err != nil {
 		return nil, err
 	}
