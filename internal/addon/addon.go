@@ -79,7 +79,7 @@ func (a *Addon) Manifest() []byte {
 	return manifest.Encode(a.Objects)
 }
 
-// Repack returns a bundle of the add-on as it is customized.
+// Repack returns a bundle of the add-on as it is customised.
 func (a *Addon) Repack() (*bundle.Bundle, error) {
 	if bytes.Equal(a.Manifest(), a.Bundle.YAML) {
 		return a.Bundle, nil

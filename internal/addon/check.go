@@ -44,7 +44,8 @@ func (i Item) check() (field string, err error) {
 	case len(refs) > 1:
 		return refs[1], fmt.Errorf("both %s and %s are given: an add-on has one source", refs[0], refs[1])
 	case len(refs) == 1 && i.Catalog+i.Channel != "":
-		return refs[0], fmt.Errorf("%s names the bundle itself, so catalog and channel do not apply: remove one or the other", refs[0])
+		return refs[0], fmt.Errorf("%s names the bundle itself, so catalog and channel do not apply: "+
+			"remove one or the other", refs[0])
 	}
 	return i.Spec.check()
 }
@@ -62,7 +63,8 @@ func (s Spec) check() (field string, err error) {
 		if strings.HasPrefix(key, "bundlectl.dev/") {
 			return "labels", fmt.Errorf("label %q: the prefix bundlectl.dev/ is reserved", key)
 		}
-		if err := errors.Join(invalid("label", key, validation.IsQualifiedName), invalid("label value", s.Labels[key], validation.IsValidLabelValue)); err != nil {
+		keyErr := invalid("label", key, validation.IsQualifiedName)
+		if err := errors.Join(keyErr, invalid("label value", s.Labels[key], validation.IsValidLabelValue)); err != nil {
 			return "labels", err
 		}
 	}
@@ -71,7 +73,8 @@ func (s Spec) check() (field string, err error) {
 	}
 	for n, secret := range s.Secrets {
 		err := secret.check()
-		if slices.ContainsFunc(s.Secrets[:n], func(o Secret) bool { return o.Name == secret.Name && o.Namespace == secret.Namespace }) {
+		same := func(o Secret) bool { return o.Name == secret.Name && o.Namespace == secret.Namespace }
+		if slices.ContainsFunc(s.Secrets[:n], same) {
 			err = fmt.Errorf("secret %q is declared twice: put all its keys in one entry", secret.Name)
 		}
 		if err != nil {
@@ -100,15 +103,18 @@ func (s Spec) checkSource() (field string, err error) {
 	case s.URL != "" && !strings.HasPrefix(s.URL, "https://") && !strings.HasPrefix(s.URL, "http://"):
 		return "url", errors.New("a url starts with https://; use path, git or oci for other sources")
 	case s.Digest != "" && s.URL == "":
-		return "digest", errors.New("digest goes with url; pin an OCI bundle as oci://HOST/PATH@DIGEST, and git by a commit as ref")
+		return "digest", errors.New("digest goes with url; pin an OCI bundle as oci://HOST/PATH@DIGEST, " +
+			"and git by a commit as ref")
 	case s.Digest != "" && !sha256Pattern.MatchString(s.Digest):
-		return "digest", fmt.Errorf("%.80q is not a SHA-256: write sha256: and the 64 digits that sha256sum prints", s.Digest)
+		return "digest", fmt.Errorf("%.80q is not a SHA-256: write sha256: and the 64 digits that sha256sum prints",
+			s.Digest)
 	case s.OCI != "" && !strings.HasPrefix(s.OCI, "oci://"):
 		return "oci", errors.New("write an OCI bundle as oci://HOST/PATH:VERSION or oci://HOST/PATH@DIGEST")
 	case s.Git == nil:
 	case s.Git.URL == "" || strings.HasPrefix(s.Git.URL, "-"):
 		return "git", errors.New("git needs the url of a repository")
-	case strings.HasPrefix(s.Git.Ref, "-") || strings.HasPrefix(s.Git.Ref, "+") || strings.ContainsAny(s.Git.Ref, ":* \t\n"):
+	case strings.HasPrefix(s.Git.Ref, "-") || strings.HasPrefix(s.Git.Ref, "+") ||
+		strings.ContainsAny(s.Git.Ref, ":* \t\n"):
 		return "git.ref", fmt.Errorf("%q is not a branch, tag or commit", s.Git.Ref)
 	case s.Git.Path != "" && !filepath.IsLocal(filepath.FromSlash(s.Git.Path)):
 		return "git.path", fmt.Errorf("path %q leaves the repository", s.Git.Path)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,6 +26,9 @@ const (
 	maxParts = 512
 	partKey  = "bundle.tar.part"
 )
+
+// ErrNoBundle marks a ConfigMap that [ConfigMaps] did not write.
+var ErrNoBundle = errors.New("holds no bundle")
 
 // ConfigMapReader returns the data and binaryData of a ConfigMap in the cluster.
 type ConfigMapReader func(ctx context.Context, namespace, name string) (map[string][]byte, error)
@@ -53,7 +57,8 @@ func ConfigMaps(b *bundle.Bundle, namespace string) ([]manifest.Object, error) {
 		}
 		if n == 0 {
 			content["data"] = map[string]any{
-				"version": b.Config.Version, "parts": strconv.Itoa(len(parts)), "digest": digest.FromBytes(archive.Bytes()).String(),
+				"version": b.Config.Version, "parts": strconv.Itoa(len(parts)),
+				"digest": digest.FromBytes(archive.Bytes()).String(),
 			}
 		}
 		objects = append(objects, manifest.Object{Content: content})
@@ -63,7 +68,8 @@ func ConfigMaps(b *bundle.Bundle, namespace string) ([]manifest.Object, error) {
 
 // For fills in the defaults for an add-on.
 func (r ConfigMapRef) For(addon string) ConfigMapRef {
-	return ConfigMapRef{Namespace: cmp.Or(r.Namespace, DefaultConfigMapNamespace), Name: cmp.Or(r.Name, "bundlectl.bundle."+addon)}
+	return ConfigMapRef{Namespace: cmp.Or(r.Namespace, DefaultConfigMapNamespace),
+		Name: cmp.Or(r.Name, "bundlectl.bundle."+addon)}
 }
 
 func (r ConfigMapRef) part(n int) string {
@@ -81,7 +87,7 @@ func (r ConfigMapRef) Load(ctx context.Context, read ConfigMapReader) (*bundle.B
 	}
 	parts, err := strconv.Atoi(string(first["parts"]))
 	if err != nil || parts < 1 || parts > maxParts {
-		return nil, nil, fmt.Errorf("ConfigMap %s/%s holds no bundle: write one with `bundlectl render --format configmap`", r.Namespace, r.Name)
+		return nil, nil, fmt.Errorf("ConfigMap %s/%s %w", r.Namespace, r.Name, ErrNoBundle)
 	}
 	archive, names := slices.Clone(first[partKey]), []string{r.Name}
 	for n := 1; n < parts; n++ {
@@ -92,7 +98,8 @@ func (r ConfigMapRef) Load(ctx context.Context, read ConfigMapReader) (*bundle.B
 		archive, names = append(archive, data[partKey]...), append(names, r.part(n))
 	}
 	if digest.FromBytes(archive).String() != string(first["digest"]) {
-		return nil, nil, fmt.Errorf("%w: the parts of ConfigMap %s/%s are damaged or of different bundles; apply them all again", bundle.ErrIntegrity, r.Namespace, r.Name)
+		return nil, nil, fmt.Errorf("%w: the parts of ConfigMap %s/%s are damaged or of different bundles; "+
+			"apply them all again", bundle.ErrIntegrity, r.Namespace, r.Name)
 	}
 	b, err := bundle.ReadArchive(bytes.NewReader(archive))
 	return b, names, err

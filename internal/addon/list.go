@@ -32,7 +32,7 @@ type List struct {
 	bare   bool
 }
 
-// Bare reports whether the list stands for names alone, which can customize nothing.
+// Bare reports whether the list stands for names alone, which can customise nothing.
 func (l *List) Bare() bool { return l.bare }
 
 // Item is one add-on in a [List].

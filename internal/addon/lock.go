@@ -80,7 +80,7 @@ func ReadLock(path string) (*Lock, error) {
 		return nil, err
 	}
 	if lock.Addons == nil { // rendering nothing would have a pruning apply remove everything
-		return nil, fmt.Errorf(`%s: it has no "addons" list: write it again with "bundlectl resolve --lock"`, path)
+		return nil, fmt.Errorf(`%s: it has no "addons" list: resolve it again`, path)
 	}
 	for i, p := range lock.Addons {
 		entry := channel.Entry{Version: p.Version, Ref: p.Ref, YAMLDigest: p.YAMLDigest}

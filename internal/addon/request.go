@@ -1,7 +1,7 @@
 // Package addon holds what goes into the path from a request to objects, and what
 // comes out: lists, locks, a cluster's facts, and the add-ons that were selected.
 //
-//	request + cluster → choose → fetch and verify → customize → objects
+//	request + cluster → choose → fetch and verify → customise → objects
 //
 // Package choose walks that path for every command and for the operator.
 package addon

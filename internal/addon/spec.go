@@ -120,7 +120,7 @@ type Certificate struct {
 // Off reports whether the add-on is switched off.
 func (s Spec) Off() bool { return s.Enabled != nil && !*s.Enabled }
 
-// Customized reports whether applying the add-on by its name alone would undo something.
-func (s Spec) Customized() bool {
+// Customised reports whether applying the add-on by its name alone would undo something.
+func (s Spec) Customised() bool {
 	return s.Namespace != "" || len(s.Labels)+len(s.Patches)+len(s.Secrets) > 0
 }

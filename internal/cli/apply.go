@@ -51,7 +51,9 @@ An apply that was interrupted is finished by the next.`,
 			if err != nil {
 				return err
 			}
-			return flags.run(a, func(opts apply.Options) (*apply.Report, error) { return c.Apply(ctx, selection, opts) })
+			return flags.run(a, func(opts apply.Options) (*apply.Report, error) {
+				return c.Apply(ctx, selection, opts)
+			})
 		},
 	}
 	source.add(cmd)
@@ -60,9 +62,11 @@ An apply that was interrupted is finished by the next.`,
 	cmd.Flags().BoolVar(&flags.DryRun, "dry-run", false, "change nothing, and show the server's diff")
 	cmd.Flags().BoolVar(&flags.Wait, "wait", false, "wait until the add-ons are healthy")
 	cmd.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm installed")
-	cmd.Flags().BoolVar(&flags.Recreate, "recreate", false, "delete and recreate an object when an immutable field changes")
+	cmd.Flags().BoolVar(&flags.Recreate, "recreate", false,
+		"delete and recreate an object when an immutable field changes")
 	cmd.Flags().BoolVar(&flags.RerunJobs, "rerun-jobs", false, "run the add-ons' Jobs again")
-	cmd.Flags().BoolVar(&flags.Prune, "prune", false, "delete installed add-ons that the list neither names nor requires")
+	cmd.Flags().BoolVar(&flags.Prune, "prune", false,
+		"delete installed add-ons that the list neither names nor requires")
 	return cmd
 }
 

@@ -67,7 +67,8 @@ func printDiff(p *printer, r *diff.Report, lines bool) {
 		return
 	}
 	p.linef("%s -> %s", r.From, r.To)
-	printSection(p, "An apply will fail on these immutable fields, until the object is made anew (apply --recreate):", r.Immutable, diff.Refusal.String)
+	printSection(p, "An apply will fail on these immutable fields, until the object is made anew (apply --recreate):",
+		r.Immutable, diff.Refusal.String)
 	printSection(p, "CRD versions removed:", r.CRDVersions, diff.LostVersion.String)
 	subject := ""
 	printSection(p, "RBAC gained (! marks what is sensitive):", r.Gained, func(g diff.Grant) (line string) {
@@ -85,7 +86,8 @@ func printDiff(p *printer, r *diff.Report, lines bool) {
 		p.linef("\nUpgrades from: %s -> %s", cmp.Or(c.From, "any version"), cmp.Or(c.To, "any version"))
 	}
 
-	p.linef("\nObjects: %d added, %d changed, %d removed, %d the same", r.Count(diff.Added), r.Count(diff.Changed), r.Count(diff.Removed), r.Unchanged)
+	p.linef("\nObjects: %d added, %d changed, %d removed, %d the same",
+		r.Count(diff.Added), r.Count(diff.Changed), r.Count(diff.Removed), r.Unchanged)
 	for _, o := range r.Objects {
 		p.linef("  %-7s  %s", o.Change, o)
 	}

@@ -20,7 +20,8 @@ import (
 type catalogFlag struct{ catalog string }
 
 func (f *catalogFlag) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.catalog, "catalog", "", "`address` of the catalog: a directory or a URL ($BUNDLECTL_CATALOG)")
+	cmd.Flags().StringVar(&f.catalog, "catalog", "",
+		"`address` of the catalog: a directory or a URL ($BUNDLECTL_CATALOG)")
 }
 
 func (f *catalogFlag) address() (string, error) {
@@ -54,9 +55,11 @@ type trustFlags struct {
 }
 
 func (f *trustFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVar(&f.keys, "trust", nil, "accept only channels signed by this public `key`; repeatable ($BUNDLECTL_TRUST)")
+	cmd.Flags().StringArrayVar(&f.keys, "trust", nil,
+		"accept only channels signed by this public `key`; repeatable ($BUNDLECTL_TRUST)")
 	cmd.Flags().Uint64Var(&f.minSequence, "min-sequence", 0, "refuse a signed head below this `sequence`")
-	cmd.Flags().StringVar(&f.allowExpiredFor, "allow-expired-for", "", "accept a signed head for this `time` past its expiry, such as 180d")
+	cmd.Flags().StringVar(&f.allowExpiredFor, "allow-expired-for", "",
+		"accept a signed head for this `time` past its expiry, such as 180d")
 }
 
 // newVerifier adds the environment's keys and the policy to what flags ask for.
@@ -179,7 +182,8 @@ func splitRef(ref string) (addon, version string, err error) {
 	switch {
 	case err == nil:
 	case strings.Contains(ref, "/"):
-		err = fmt.Errorf("%s is not an add-on's name: give the name alone, and say where it is with --catalog and --channel", ref)
+		err = fmt.Errorf("%s is not an add-on's name: give the name alone, "+
+			"and say where it is with --catalog and --channel", ref)
 	case tagged && bundle.CheckName(name) == nil:
 		err = fmt.Errorf("%s: write the version after an @, as in %s@%s", ref, name, tag)
 	}

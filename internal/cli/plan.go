@@ -74,7 +74,8 @@ func (f *planFlags) run(ctx context.Context, a *app, args []string) error {
 		return err
 	})
 	if errors.Is(err, plan.ErrNoAddons) && req.List == nil {
-		return errors.New("bundlectl has installed nothing from a channel in this cluster: name its add-ons as ADDON@VERSION")
+		return errors.New("bundlectl has installed nothing from a channel in this cluster: " +
+			"name its add-ons as ADDON@VERSION")
 	} else if err != nil {
 		return err
 	}

@@ -46,10 +46,12 @@ To move between two versions, the account needs the rights for both: see --also.
 			}
 			opts.Account.Namespace, opts.Account.Name, _ = strings.Cut(cmp.Or(account, "kube-system/"+opts.Name), "/")
 			if account != "" {
-				if len(validation.IsDNS1123Label(opts.Account.Namespace)) > 0 || len(validation.IsDNS1123Subdomain(opts.Account.Name)) > 0 {
+				if len(validation.IsDNS1123Label(opts.Account.Namespace)) > 0 ||
+					len(validation.IsDNS1123Subdomain(opts.Account.Name)) > 0 {
 					return usagef("--service-account takes NAMESPACE/NAME, both lower-case DNS names, not %q", account)
 				}
-				opts.Name += "-" + opts.Account.Namespace + "." + opts.Account.Name // another account's bindings must stay
+				// another account's bindings must stay
+				opts.Name += "-" + opts.Account.Namespace + "." + opts.Account.Name
 			}
 			if req.Lock != nil && len(also) > 0 {
 				return usagef("--also names versions, and --lock pins them: pass one or the other")
@@ -81,8 +83,10 @@ To move between two versions, the account needs the rights for both: see --also.
 	}
 	source.add(cmd)
 	target.add(cmd)
-	cmd.Flags().StringVar(&account, "service-account", "", "the account to bind, as `NAMESPACE/NAME` (default kube-system/bundlectl-ADDON)")
-	cmd.Flags().StringArrayVar(&also, "also", nil, "cover `ADDON@VERSION` too, such as the one that is installed; repeatable")
+	cmd.Flags().StringVar(&account, "service-account", "",
+		"the account to bind, as `NAMESPACE/NAME` (default kube-system/bundlectl-ADDON)")
+	cmd.Flags().StringArrayVar(&also, "also", nil,
+		"cover `ADDON@VERSION` too, such as the one that is installed; repeatable")
 	return cmd
 }
 

@@ -11,7 +11,10 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-func init() { register(newRender) }
+func init() {
+	register(newRender)
+	addHint(addon.ErrNoBundle, `Write one with "bundlectl render --format configmap".`)
+}
 
 type renderFlags struct {
 	format, namespace string
@@ -74,7 +77,8 @@ for an AddonList's or an Addon's configMap to name.`,
 	source.add(cmd)
 	target.add(cmd)
 	cmd.Flags().StringVar(&f.format, "format", "manifest", "`form` to print: manifest or configmap")
-	cmd.Flags().StringVar(&f.namespace, "configmap-namespace", addon.DefaultConfigMapNamespace, "`namespace` of the ConfigMaps")
+	cmd.Flags().StringVar(&f.namespace, "configmap-namespace", addon.DefaultConfigMapNamespace,
+		"`namespace` of the ConfigMaps")
 	cmd.Flags().BoolVar(&f.onlyCRDs, "only-crds", false, "print only the CRDs, to apply them first")
 	return cmd
 }

@@ -55,6 +55,7 @@ current kubeconfig context.`,
 	}
 	source.addForVersions(cmd)
 	target.add(cmd)
-	cmd.Flags().StringVar(&lock, "lock", "", "write the exact digests to this `file`, for render, rbac and apply --lock")
+	cmd.Flags().StringVar(&lock, "lock", "",
+		"write the exact digests to this `file`, for render, rbac and apply --lock")
 	return cmd
 }

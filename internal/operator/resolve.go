@@ -126,9 +126,10 @@ func (r *reconciler) resolve(ctx context.Context, a *Addon, s *state, version ku
 func (r *reconciler) accept(ctx context.Context, addon *Addon, s *state, selection *addon.Selection, blobs map[digest.Digest][]byte, version kube.Version) error {
 	head := cmp.Or(selection.Heads...)
 	// With no keys nothing else notices a replica that lags, and has yet to hear of a yank.
-	if last := s.head; head != nil && last != nil && addon.Spec.Trust == nil && head.Origin == last.Origin && head.Channel == last.Channel &&
-		head.Sequence < last.Sequence && !head.Time.After(last.Time) {
-		return fmt.Errorf("%w: sequence %d is below %d, which was seen before", trust.ErrStale, head.Sequence, last.Sequence)
+	if head != nil {
+		if err := head.Follows(s.head, nil); err != nil {
+			return err
+		}
 	}
 	replaces, dependencies := map[string]digest.Digest{}, []string(nil)
 	for _, chosen := range selection.Addons {

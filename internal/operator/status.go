@@ -85,7 +85,7 @@ func reasonOf(err error, resolving bool) string {
 		err    error
 		reason string
 	}{
-		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"},
+		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"}, {trust.ErrForked, "Forked"},
 		{trust.ErrUntrusted, "Untrusted"}, {bundle.ErrIntegrity, "Untrusted"},
 		{channel.ErrNothingFits, "NothingFits"}, {apply.ErrConflict, "Conflict"},
 		{apply.ErrDependency, "WaitingForDependency"}, {apply.ErrRequired, "StillRequired"},

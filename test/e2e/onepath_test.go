@@ -50,8 +50,9 @@ func (c *randomChannel) publish(major, percent int) {
 			requires = append(requires, "{name: "+c.names[n]+"}")
 		}
 		dir := fmt.Sprintf("%s-%d", name, major)
-		c.Write(dir+"/bundlectl.yaml", fmt.Sprintf("apiVersion: bundlectl.dev/v1\nkind: Bundle\nname: %s\nversion: %d.0.0\nrequires: [%s]\n",
-			name, major, strings.Join(requires, ", ")))
+		c.Write(dir+"/bundlectl.yaml",
+			fmt.Sprintf("apiVersion: bundlectl.dev/v1\nkind: Bundle\nname: %s\nversion: %d.0.0\nrequires: [%s]\n",
+				name, major, strings.Join(requires, ", ")))
 		c.Write(dir+"/objects.yaml", fmt.Sprintf(`---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s, namespace: default}}
 ---

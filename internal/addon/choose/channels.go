@@ -17,7 +17,9 @@ type Followed struct {
 
 // Channels stops before [Versions] would choose. It returns the channels that a
 // request follows, loaded, and the add-ons that come from no channel.
-func Channels(ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources) ([]Followed, []*addon.Addon, error) {
+func Channels(
+	ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources,
+) ([]Followed, []*addon.Addon, error) {
 	r := newResolver(req, cluster, sources)
 	if err := r.start(ctx); err != nil {
 		return nil, nil, err

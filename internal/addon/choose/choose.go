@@ -46,7 +46,9 @@ type Origin struct{ Catalog, Channel string }
 // Versions chooses the request's add-ons and all that they require, in install
 // order, and reads no bundle that a channel describes. It never chooses a version
 // below the installed one, unless that one is yanked or the lower one is pinned.
-func Versions(ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources) (*addon.Selection, error) {
+func Versions(
+	ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources,
+) (*addon.Selection, error) {
 	r := newResolver(req, cluster, sources)
 	if err := r.choose(ctx); err != nil {
 		return nil, err
@@ -54,7 +56,7 @@ func Versions(ctx context.Context, req addon.Request, cluster addon.Cluster, sou
 	return &r.selection, nil
 }
 
-// Objects goes on from [Versions]: it fetches, verifies and customizes each bundle.
+// Objects goes on from [Versions]: it fetches, verifies and customises each bundle.
 func Objects(ctx context.Context, req addon.Request, cluster addon.Cluster, sources Sources) (*addon.Selection, error) {
 	r := newResolver(req, cluster, sources)
 	if err := r.choose(ctx); err != nil {
@@ -195,7 +197,8 @@ func (r *resolver) listOfChannel(ctx context.Context) (*addon.List, error) {
 			channel.ErrNothingFits, r.selection.Channel, q.Kubernetes)
 	}
 	if len(left) > 0 {
-		r.warnf("left out, since no version fits Kubernetes %s (name one to see why): %s", q.Kubernetes, strings.Join(left, ", "))
+		r.warnf("left out, since no version fits Kubernetes %s (name one to see why): %s",
+			q.Kubernetes, strings.Join(left, ", "))
 	}
 	r.Channel = r.selection.Channel
 	return addon.Of(names...)
@@ -260,10 +263,11 @@ func (r *resolver) add(pick channel.Pick, entry *channel.Entry, origin Origin) *
 		Name: pick.Name, Version: pick.Version, Digest: pick.Digest, Size: pick.Size, YAMLDigest: pick.YAMLDigest,
 		Catalog: transport.Redact(origin.Catalog), Channel: origin.Channel,
 		Requires: slices.Concat(entry.Requires, item.Requires),
-		Implied:  !named, Customised: item.Customized(),
+		Implied:  !named, Customised: item.Customised(),
 	}}
 	r.chosen[a.Name], r.origins[a.Name] = a, origin
-	r.entries[a.Name] = &channel.Entry{Version: a.Version, Requires: a.Requires, Serves: entry.Serves, Needs: entry.Needs}
+	r.entries[a.Name] = &channel.Entry{Version: a.Version, Requires: a.Requires, Serves: entry.Serves,
+		Needs: entry.Needs}
 	r.selection.Addons = append(r.selection.Addons, a)
 	return a
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"regexp"
 	"strings"
 
@@ -23,8 +22,6 @@ import (
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )
-
-const maxDownload = 256 << 20
 
 // direct fetches an item that names its bundle. Naming it is a pin, so it may
 // be a downgrade.
@@ -71,7 +68,8 @@ func (r *resolver) direct(ctx context.Context, item *addon.Item) error {
 // the policy binds to a catalog. A digest vouches for the content by itself.
 func (r *resolver) checkUnbound(address string, pinned bool) error {
 	if keys, _ := r.sources.Network.Policy.Binding(address); len(keys) > 0 && !pinned {
-		return fmt.Errorf("%w: the policy requires signatures there, and a direct reference has none: take it from the catalog's channel, or pin it by digest", trust.ErrUntrusted)
+		return fmt.Errorf("%w: the policy requires signatures there, and a direct reference has none: "+
+			"take it from the catalog's channel, or pin it by digest", trust.ErrUntrusted)
 	}
 	return nil
 }
@@ -82,9 +80,11 @@ func (r *resolver) checkDirect(item *addon.Item, b *bundle.Bundle) error {
 	case config.Name != item.Name:
 		return fmt.Errorf("the bundle there is %s: give the item that name", config.Name)
 	case config.Version == addon.Unversioned && item.Version != "":
-		return fmt.Errorf("the source declares no version to hold against %q: give the exact version that it is, or none", item.Version)
+		return fmt.Errorf("the source declares no version to hold against %q: give the exact version that it is, "+
+			"or none", item.Version)
 	case !meets(config.Version, item.Version):
-		return fmt.Errorf("%w: the bundle there is version %s, not %s", channel.ErrNothingFits, config.Version, item.Version)
+		return fmt.Errorf("%w: the bundle there is version %s, not %s",
+			channel.ErrNothingFits, config.Version, item.Version)
 	}
 	return r.checkUpgrade(config)
 }
@@ -92,7 +92,7 @@ func (r *resolver) checkDirect(item *addon.Item, b *bundle.Bundle) error {
 // checkUpgrade holds a bundle that no channel has chosen to its upgradeFrom.
 func (r *resolver) checkUpgrade(config bundle.Config) error {
 	installed := knownVersion(r.installed[config.Name])
-	if installed != "" && bundle.CompareVersions(config.Version, installed) > 0 && !meets(installed, config.UpgradeFrom) {
+	if installed != "" && compareBases(config.Version, installed) > 0 && !meets(installed, config.UpgradeFrom) {
 		return fmt.Errorf("%w: %s upgrades only from %s, and %s is installed: apply a version in between first",
 			channel.ErrNothingFits, config.Version, config.UpgradeFrom, installed)
 	}
@@ -114,13 +114,13 @@ func defaultVersion(i *addon.Item) string {
 
 // fromPath packs a source. With a root, it is a checkout that must not reach outside itself.
 func (r *resolver) fromPath(ctx context.Context, item *addon.Item, path, root string) (*bundle.Bundle, error) {
-	client, err := r.sources.Network.HTTP("")
+	opts, err := r.fetchOptions()
 	if err != nil {
 		return nil, err
 	}
-	result, err := pack.Source(ctx, path, pack.Options{
-		Name: item.Name, DefaultVersion: defaultVersion(item), Fetch: fetch.Options{Root: root, HTTP: client, Policy: r.sources.Network.Policy},
-	})
+	opts.Root = root
+	result, err := pack.Source(ctx, path,
+		pack.Options{Name: item.Name, DefaultVersion: defaultVersion(item), Fetch: opts})
 	if err != nil {
 		return nil, err
 	}
@@ -134,12 +134,17 @@ func (r *resolver) fromURL(ctx context.Context, item *addon.Item, shown string) 
 	if err := r.checkUnbound(item.URL, item.Digest != ""); err != nil {
 		return nil, err
 	}
-	data, err := r.download(ctx, item.URL)
+	opts, err := r.fetchOptions()
 	if err != nil {
-		return nil, fmt.Errorf("fetch %s: %w", shown, err)
+		return nil, err
 	}
-	if got := digest.FromBytes(data); item.Digest != "" && !strings.EqualFold(got.Encoded(), strings.TrimPrefix(item.Digest, "sha256:")) {
-		return nil, fmt.Errorf("%w: %s has the digest %s, not the one listed", bundle.ErrIntegrity, shown, got)
+	reader, err := fetch.New(opts)
+	if err != nil {
+		return nil, err
+	}
+	data, err := reader.Download(ctx, item.URL, item.Digest)
+	if err != nil {
+		return nil, err
 	}
 	if len(data) > 262 && string(data[257:262]) == "ustar" {
 		return bundle.ReadArchive(bytes.NewReader(data))
@@ -154,27 +159,9 @@ func (r *resolver) fromURL(ctx context.Context, item *addon.Item, shown string) 
 	return bundle.New(bundle.Metadata{Name: item.Name, Version: defaultVersion(item)}, objects, bundle.Options{})
 }
 
-func (r *resolver) download(ctx context.Context, address string) ([]byte, error) {
-	if err := r.sources.Network.Policy.Allow(address); err != nil {
-		return nil, err
-	}
+func (r *resolver) fetchOptions() (fetch.Options, error) {
 	client, err := r.sources.Network.HTTP("")
-	if err != nil {
-		return nil, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, errors.New("that is not a URL")
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return nil, errors.Unwrap(err) // the wrapper repeats the URL, query and all
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, errors.New(resp.Status)
-	}
-	return layout.ReadAll(resp.Body, maxDownload)
+	return fetch.Options{HTTP: client, Policy: r.sources.Network.Policy}, err
 }
 
 var ociPattern = regexp.MustCompile(`^oci://([^/@]+)/([^:@]+)(?::([\w][\w.+-]*))?(?:@(sha256:[0-9a-f]{64}))?$`)
@@ -221,7 +208,9 @@ func (r *resolver) fromOCI(ctx context.Context, address string) (*bundle.Bundle,
 	})
 }
 
-func (r *resolver) fromConfigMaps(ctx context.Context, ref addon.ConfigMapRef) (b *bundle.Bundle, reads []manifest.ID, err error) {
+func (r *resolver) fromConfigMaps(
+	ctx context.Context, ref addon.ConfigMapRef,
+) (b *bundle.Bundle, reads []manifest.ID, err error) {
 	if err := r.sources.Network.Policy.Allow("configmap://" + ref.Namespace + "/" + ref.Name); err != nil {
 		return nil, nil, err
 	}

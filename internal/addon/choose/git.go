@@ -50,7 +50,7 @@ func (r *resolver) fromGit(ctx context.Context, item *addon.Item) (*bundle.Bundl
 	if err != nil {
 		return nil, fmt.Errorf("the repository has no %s at %s", item.Git.Path, cmp.Or(item.Git.Ref, "HEAD"))
 	}
-	if inside, err := filepath.Rel(root, source); err != nil || !filepath.IsLocal(inside) {
+	if !fetch.Within(root, source) {
 		return nil, fmt.Errorf("%w: %s is a link that leaves the repository", trust.ErrUntrusted, item.Git.Path)
 	}
 	b, err := r.fromPath(ctx, item, source, root)

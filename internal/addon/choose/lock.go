@@ -58,7 +58,7 @@ func (r *resolver) fromLock(ctx context.Context) error {
 				if err != nil {
 					return err
 				}
-				// As without a lock, a dependency that another list has customized stays.
+				// As without a lock, a dependency that another list has customised stays.
 				if r.items[need.Name] == nil && (record == nil || !record.Customised) {
 					want(need.Name, cmp.Or(r.origins[a.Name].Catalog, r.Catalog))
 				}
@@ -107,9 +107,10 @@ func (r *resolver) addLocked(ctx context.Context, all []locked) error {
 	if err != nil {
 		return err
 	}
-	bundles, err := parallel.Map(ctx, all, parallelBundles, func(ctx context.Context, l locked) (*bundle.Bundle, error) {
-		return r.catalogs[l.Catalog].Bundle(ctx, l.Pick)
-	})
+	bundles, err := parallel.Map(ctx, all, parallelBundles,
+		func(ctx context.Context, l locked) (*bundle.Bundle, error) {
+			return r.catalogs[l.Catalog].Bundle(ctx, l.Pick)
+		})
 	if err != nil {
 		return err
 	}
@@ -150,11 +151,15 @@ func (r *resolver) lockedEntries(ctx context.Context, all []locked) (map[string]
 		if ch == nil {
 			continue
 		}
+		if yank := ch.YankOf(l.Name, l.Version); yank != nil {
+			r.warnf("%s is yanked from %s: %s", l.Pick, l.Channel, yank.Reason)
+		}
 		switch entry := ch.Entry(l.Name, l.Version); {
 		case entry != nil && entry.Pick(l.Name) == l.Pick:
 			entries[l.Name] = entry
 		case c.Signed && entry == nil:
-			return nil, fmt.Errorf("%w: %s is not in the signed index of channel %s", trust.ErrUntrusted, l.Pick, l.Channel)
+			return nil, fmt.Errorf("%w: %s is not in the signed index of channel %s",
+				trust.ErrUntrusted, l.Pick, l.Channel)
 		case c.Signed:
 			return nil, fmt.Errorf("%w: the lock pins %s as %s, and channel %s has it as %s",
 				bundle.ErrIntegrity, l.Pick, l.Digest, l.Channel, entry.Digest)
@@ -164,9 +169,6 @@ func (r *resolver) lockedEntries(ctx context.Context, all []locked) (map[string]
 }
 
 func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
-	if entry.Yanked != nil {
-		r.warnf("%s is yanked from %s: %s", l.Pick, l.Channel, entry.Yanked.Reason)
-	}
 	if r.cluster.Kubernetes == (kube.Version{}) {
 		return nil
 	}
@@ -179,8 +181,11 @@ func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
 func (r *resolver) markImplied() {
 	for _, a := range r.selection.Addons {
 		record := r.installed[a.Name]
-		a.Implied = (record == nil || record.Implied) && slices.ContainsFunc(r.selection.Addons, func(other *addon.Addon) bool {
-			return slices.ContainsFunc(other.Requires, func(need bundle.Requirement) bool { return need.Name == a.Name })
-		})
+		a.Implied = (record == nil || record.Implied) &&
+			slices.ContainsFunc(r.selection.Addons, func(other *addon.Addon) bool {
+				return slices.ContainsFunc(other.Requires, func(need bundle.Requirement) bool {
+					return need.Name == a.Name
+				})
+			})
 	}
 }

@@ -20,16 +20,17 @@ const parallelBundles = 8
 // fetch reads the chosen bundles. That of a held add-on is read by the digest
 // that the cluster recorded, so it needs no signature, and it may be gone.
 func (r *resolver) fetch(ctx context.Context) error {
-	gone, err := parallel.Map(ctx, r.selection.Addons, parallelBundles, func(ctx context.Context, a *addon.Addon) (_ bool, err error) {
-		if a.Bundle != nil {
-			return false, nil
-		}
-		a.Bundle, err = r.catalogs[r.origins[a.Name].Catalog].Bundle(ctx, a.Pick())
-		if a.Held != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrNotMirrored)) {
-			return true, nil
-		}
-		return false, err
-	})
+	gone, err := parallel.Map(ctx, r.selection.Addons, parallelBundles,
+		func(ctx context.Context, a *addon.Addon) (_ bool, err error) {
+			if a.Bundle != nil {
+				return false, nil
+			}
+			a.Bundle, err = r.catalogs[r.origins[a.Name].Catalog].Bundle(ctx, a.Pick())
+			if a.Held != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrNotMirrored)) {
+				return true, nil
+			}
+			return false, err
+		})
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,8 @@ func (r *resolver) customize() error {
 	r.setImageRegistries()
 	for _, a := range r.selection.Addons {
 		if record := r.installed[a.Name]; r.List.Bare() && record != nil && record.Customised {
-			err := fmt.Errorf("%s was installed with a namespace, labels, patches or secrets, which this would undo: %w",
+			err := fmt.Errorf("%s was installed with a namespace, labels, patches or secrets, "+
+				"which this would undo: %w",
 				a.Name, ErrNeedsList)
 			if r.Purpose == addon.Install {
 				return err

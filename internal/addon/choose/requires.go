@@ -23,7 +23,8 @@ func (r *resolver) checkRequirements(ctx context.Context) error {
 	for _, other := range r.unlisted {
 		for _, need := range other.Requires {
 			if chosen := r.chosen[need.Name]; chosen != nil && r.chosen[other.Name] == nil && !chosen.Meets(need) {
-				r.warnf("%s, which is installed, requires %s, and %s does not meet that", other.Name, need, chosen.Version)
+				r.warnf("%s, which is installed, requires %s, and %s does not meet that",
+					other.Name, need, chosen.Version)
 			}
 		}
 	}

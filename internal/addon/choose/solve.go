@@ -111,7 +111,9 @@ func (r *resolver) fromChannel(ctx context.Context, g *group) error {
 	return nil
 }
 
-func (r *resolver) query(ctx context.Context, g *group, ch *channel.Channel, reachable []string) (channel.Query, error) {
+func (r *resolver) query(
+	ctx context.Context, g *group, ch *channel.Channel, reachable []string,
+) (channel.Query, error) {
 	q := channel.Query{
 		Addons: g.wanted, Kubernetes: r.cluster.Kubernetes, Cluster: r.cluster.ID,
 		Installed: map[string]string{}, Provided: map[string]string{},
@@ -201,23 +203,30 @@ func (r *resolver) solve(ch *channel.Channel, q channel.Query) (*channel.Resolut
 		}
 		// Last first: what requires an add-on decides which versions of it can be picked.
 		i := len(resolution.Addons) - 1
-		for ; i >= 0; i-- {
-			pick := resolution.Addons[i]
-			if installed := q.Installed[pick.Name]; installed != "" && bundle.CompareVersions(pick.Version, installed) < 0 && !pins(exact, pick.Name) {
-				if entry := ch.Entry(pick.Name, installed); entry == nil || entry.Yanked == nil {
-					break
-				}
-			}
+		for i >= 0 && !isUnaskedDowngrade(ch, resolution.Addons[i], q.Installed[resolution.Addons[i].Name], exact) {
+			i--
 		}
 		if i < 0 {
 			return resolution, held, nil
 		}
 		pick := resolution.Addons[i]
 		entry, why := r.installedEntry(ch, q, pick.Name)
-		held[pick.Name] = fmt.Sprintf("%s stays although %s; pin version %s to go back to it", entry.Version, why, pick.Version)
+		held[pick.Name] = fmt.Sprintf("%s stays although %s; pin version %s to go back to it",
+			entry.Version, why, pick.Version)
 		view.Lists[pick.Name] = &channel.EntryList{Name: pick.Name, Entries: []channel.Entry{entry}}
 		q.Addons, q.Constraints = unbound(q.Addons, pick.Name), unbound(q.Constraints, pick.Name)
 	}
+}
+
+// isUnaskedDowngrade reports whether a pick goes back although no pin or yank says so.
+func isUnaskedDowngrade(ch *channel.Channel, pick channel.Pick, installed string, needs []bundle.Requirement) bool {
+	return installed != "" && compareBases(pick.Version, installed) < 0 &&
+		!pins(needs, pick.Name) && ch.YankOf(pick.Name, installed) == nil
+}
+
+// compareBases takes the variants of one version as equal.
+func compareBases(a, b string) int {
+	return bundle.CompareVersions(bundle.BaseVersion(a), bundle.BaseVersion(b))
 }
 
 func unbound(needs []bundle.Requirement, name string) []bundle.Requirement {

@@ -57,8 +57,10 @@ func Addons(addons []*addon.Addon, items map[string]*addon.Item, purpose addon.P
 // Objects moves, labels, patches and relocates objects, in that order: so a
 // patch sees the Namespace that a move adds, and an image that a patch brings in
 // is relocated too. It changes the objects in place.
-func Objects(in []manifest.Object, item *addon.Item, meta bundle.Metadata, table kinds.Table) ([]manifest.Object, error) {
-	if !item.Customized() && item.ImageRegistry == "" {
+func Objects(
+	in []manifest.Object, item *addon.Item, meta bundle.Metadata, table kinds.Table,
+) ([]manifest.Object, error) {
+	if !item.Customised() && item.ImageRegistry == "" {
 		return in, nil
 	}
 	objects := make([]object, len(in))

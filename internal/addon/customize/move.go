@@ -21,7 +21,8 @@ func homes(objects []manifest.Object, table kinds.Table) []string {
 		switch {
 		case kinds.IsNamespace(o.ID()):
 			created[o.Name()] = true
-		case o.Get("spec", "template", "spec", "containers") != nil, o.Get("spec", "jobTemplate") != nil, o.Kind() == "Pod":
+		case o.Get("spec", "template", "spec", "containers") != nil, o.Get("spec", "jobTemplate") != nil,
+			o.Kind() == "Pod":
 			running[o.Namespace()] = true
 		case table.Namespaced(o):
 			used[o.Namespace()] = true
@@ -75,7 +76,8 @@ func (m mover) moves(o manifest.Object) bool {
 	if o.Kind() == "RoleBinding" && o.Get("roleRef", "kind") == "Role" && o.Namespace() != "" {
 		// A binding must stay beside its Role, and the cluster's Roles stay.
 		role, _ := o.Get("roleRef", "name").(string)
-		if kinds.IsSystemNamespace(o.Namespace()) && !m.has[manifest.ID{Group: o.Group(), Kind: "Role", Namespace: o.Namespace(), Name: role}] {
+		if kinds.IsSystemNamespace(o.Namespace()) &&
+			!m.has[manifest.ID{Group: o.Group(), Kind: "Role", Namespace: o.Namespace(), Name: role}] {
 			return false
 		}
 	}
@@ -119,7 +121,8 @@ func (m mover) walk(value any, key string) any {
 	case map[string]any:
 		name, _ := v["name"].(string)
 		namespace, _ := v["namespace"].(string)
-		if key == "subjects" && v["kind"] == "ServiceAccount" && namespace != "" && m.moved("ServiceAccount", namespace, name) ||
+		if key == "subjects" && v["kind"] == "ServiceAccount" && namespace != "" &&
+			m.moved("ServiceAccount", namespace, name) ||
 			key == "service" && namespace != "" && m.moved("Service", namespace, name) {
 			v["namespace"] = m.to
 		}

@@ -75,10 +75,12 @@ func compileEdit(text []byte, chosen *addon.Target) (e edit, err error) {
 		}
 		if e.operations, err = jsonpatch.DecodePatch(text); err != nil {
 			// The library's message quotes the operation, whose value may be secret.
-			return e, errors.New("each operation of a JSON patch needs a known op, a path, and a value or from where the op takes one")
+			return e, errors.New("each operation of a JSON patch needs a known op, a path, " +
+				"and a value or from where the op takes one")
 		}
 	case json.Unmarshal(text, &e.merge) != nil:
-		return e, errors.New("a patch is a mapping (strategic merge) or a list of operations (JSON patch); name a file with path")
+		return e, errors.New("a patch is a mapping (strategic merge) or a list of operations (JSON patch); " +
+			"name a file with path")
 	default:
 		named := manifest.Object{Content: e.merge}
 		if chosen == nil {
@@ -170,16 +172,21 @@ func mergeKeysOf(o manifest.Object) mergeKeys {
 
 func (m mergeKeys) Name() string { return "object" }
 
-func (m mergeKeys) LookupPatchMetadataForStruct(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (m mergeKeys) LookupPatchMetadataForStruct(
+	key string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForStruct, key)
 }
 
-func (m mergeKeys) LookupPatchMetadataForSlice(key string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
+func (m mergeKeys) LookupPatchMetadataForSlice(
+	key string,
+) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForSlice, key)
 }
 
 func (m mergeKeys) lookup(
-	find func(strategicpatch.LookupPatchMeta, string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error), key string,
+	find func(strategicpatch.LookupPatchMeta, string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error),
+	key string,
 ) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
 	if m.known != nil {
 		if known, meta, err := find(m.known, key); err == nil {

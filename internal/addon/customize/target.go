@@ -73,7 +73,8 @@ func (f targetField) compile() (func(object) bool, error) {
 	}
 	selector, err := labels.Parse(f.text)
 	return func(s object) bool {
-		set, _, _ := unstructured.NestedNullCoercingStringMap(s.Content, "metadata", strings.TrimSuffix(f.name, "Selector")+"s")
+		set, _, _ := unstructured.NestedNullCoercingStringMap(s.Content, "metadata",
+			strings.TrimSuffix(f.name, "Selector")+"s")
 		return selector.Matches(labels.Set(set))
 	}, err
 }
@@ -100,5 +101,6 @@ func (t target) missed(objects []object) error {
 	} else if len(there) == 0 {
 		there = []string{"no objects"}
 	}
-	return fmt.Errorf("the patch matches nothing (%s); the add-on has: %s", strings.Join(wanted, ", "), strings.Join(there, ", "))
+	return fmt.Errorf("the patch matches nothing (%s); the add-on has: %s",
+		strings.Join(wanted, ", "), strings.Join(there, ", "))
 }

@@ -14,7 +14,8 @@ const rbacGroup = "rbac.authorization.k8s.io"
 // Rules multiply out, so a short manifest can hold very many permissions.
 const maxPermissions = 200_000
 
-var tooManyGrants = fmt.Sprintf("the RBAC rules multiply out to more than %d permissions, so not all are listed: read the roles themselves", maxPermissions)
+var tooManyGrants = fmt.Sprintf("the RBAC rules multiply out to more than %d permissions, so not all are listed: "+
+	"read the roles themselves", maxPermissions)
 
 // target is what one subject may act on. Where the role is not in the
 // manifest, its name is all that is known.
@@ -59,7 +60,8 @@ func accessOf(objects []manifest.Object) *access {
 			if role, known := roles[ref]; known {
 				grant(subjectOf(s, o), scopeOf(o), role)
 			} else {
-				a.add(target{subject: subjectOf(s, o), namespace: scopeOf(o), role: ref.Kind + " " + ref.Name}, []string{"*"})
+				a.add(target{subject: subjectOf(s, o), namespace: scopeOf(o), role: ref.Kind + " " + ref.Name},
+					[]string{"*"})
 			}
 		}
 	}
@@ -156,7 +158,8 @@ func (a *access) addRules(who target, role manifest.Object) {
 		for _, group := range listOf[string](rule["apiGroups"]) {
 			for _, resource := range resources {
 				for _, name := range names {
-					if !a.add(target{subject: who.subject, namespace: who.namespace, group: group, resource: resource, name: name}, verbs) {
+					t := target{subject: who.subject, namespace: who.namespace, group: group, resource: resource, name: name}
+					if !a.add(t, verbs) {
 						return
 					}
 				}
@@ -187,7 +190,8 @@ func (a *access) allows(t target, verb string) bool {
 		resources = append(resources, "*/"+subresource)
 	}
 	for _, t.namespace = range []string{t.namespace, ""} {
-		if a.has(t, verb) || a.has(target{subject: t.subject, namespace: t.namespace, role: "ClusterRole cluster-admin"}, "*") {
+		admin := target{subject: t.subject, namespace: t.namespace, role: "ClusterRole cluster-admin"}
+		if a.has(t, verb) || a.has(admin, "*") {
 			return true
 		}
 		if t.role != "" {
@@ -201,7 +205,9 @@ func (a *access) allows(t target, verb string) bool {
 		for _, group := range []string{t.group, "*"} {
 			for _, resource := range resources {
 				for _, name := range []string{t.name, ""} {
-					if t.url == "" && a.has(target{subject: t.subject, namespace: t.namespace, group: group, resource: resource, name: name}, verb) {
+					wider := t
+					wider.group, wider.resource, wider.name, wider.role = group, resource, name, ""
+					if t.url == "" && a.has(wider, verb) {
 						return true
 					}
 				}

@@ -26,7 +26,8 @@ func (v LostVersion) String() string {
 	case v.How == "unserved":
 		return name + ": no longer served"
 	case v.Stored:
-		return fmt.Sprintf("%s: removed though objects are stored in it, so the apply fails until they are migrated and status.storedVersions is mended", name)
+		return fmt.Sprintf("%s: removed though objects are stored in it, "+
+			"so the apply fails until they are migrated and status.storedVersions is mended", name)
 	}
 	return name + ": removed"
 }

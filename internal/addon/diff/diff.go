@@ -130,7 +130,8 @@ func (r *Report) compareObjects(before, after []manifest.Object) {
 		unmatched[kube.StoredID(o)] = o
 	}
 	add := func(change string, named, old, next manifest.Object) {
-		r.Objects = append(r.Objects, ObjectChange{named.Kind(), named.Namespace(), named.Name(), change, hunks(old, next)})
+		r.Objects = append(r.Objects,
+			ObjectChange{named.Kind(), named.Namespace(), named.Name(), change, hunks(old, next)})
 		r.CRDVersions = append(r.CRDVersions, lostVersions(old, next)...)
 	}
 	for _, next := range after {

@@ -85,7 +85,8 @@ func (a *access) beyond(other *access) []Grant {
 			g.Names = slices.Sorted(slices.Values(names))
 		}
 		g.Sensitive = isSensitive(l.target, g.Verbs)
-		key := [6]string{g.Subject, g.Namespace, g.Role, l.verbs, strings.Join(g.Names, "\x00"), strconv.FormatBool(g.Sensitive)}
+		key := [6]string{g.Subject, g.Namespace, g.Role, l.verbs, strings.Join(g.Names, "\x00"),
+			strconv.FormatBool(g.Sensitive)}
 		if merged[key] == nil {
 			merged[key] = &g
 		}
@@ -104,7 +105,8 @@ func (a *access) beyond(other *access) []Grant {
 	slices.SortFunc(grants, func(a, b Grant) int {
 		return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Namespace, b.Namespace),
 			cmp.Compare(strconv.FormatBool(b.Sensitive), strconv.FormatBool(a.Sensitive)), cmp.Compare(a.Role, b.Role),
-			slices.Compare(a.Resources, b.Resources), slices.Compare(a.Verbs, b.Verbs), slices.Compare(a.Names, b.Names))
+			slices.Compare(a.Resources, b.Resources), slices.Compare(a.Verbs, b.Verbs),
+			slices.Compare(a.Names, b.Names))
 	})
 	return grants
 }
@@ -128,8 +130,10 @@ func isSensitive(t target, verbs []string) bool {
 		return true
 	case t.group == rbacGroup, t.group == "admissionregistration.k8s.io":
 		return can("create", "update", "patch", "bind", "escalate")
-	case t.group == "" && slices.Contains([]string{"secrets", "pods/exec", "pods/attach", "nodes/proxy", "serviceaccounts/token"}, t.resource):
+	case t.group == "" &&
+		slices.Contains([]string{"secrets", "pods/exec", "pods/attach", "nodes/proxy", "serviceaccounts/token"}, t.resource):
 		return true
 	}
-	return slices.Contains(verbs, "impersonate") || t.group == "" && slices.Contains([]string{"users", "groups", "serviceaccounts"}, t.resource) && can()
+	return slices.Contains(verbs, "impersonate") ||
+		t.group == "" && slices.Contains([]string{"users", "groups", "serviceaccounts"}, t.resource) && can()
 }

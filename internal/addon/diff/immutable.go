@@ -35,37 +35,45 @@ var fixedFields = map[manifest.ID][]fixedField{
 	{Group: "apps", Kind: "Deployment"}: {selector},
 	{Group: "apps", Kind: "ReplicaSet"}: {selector},
 	{Group: "apps", Kind: "StatefulSet"}: {
-		selector, {path: "spec.serviceName"}, {path: "spec.volumeClaimTemplates"}, {path: "spec.podManagementPolicy", unset: "OrderedReady"},
+		selector, {path: "spec.serviceName"}, {path: "spec.volumeClaimTemplates"},
+		{path: "spec.podManagementPolicy", unset: "OrderedReady"},
 	},
 	{Group: "batch", Kind: "Job"}: {
-		selector, {path: "spec.template"}, {path: "spec.completionMode", unset: "NonIndexed"}, {path: "spec.podFailurePolicy"},
-		{path: "spec.completions", unset: int64(1), when: func(old, _ manifest.Object) bool { return old.Get("spec", "completionMode") != "Indexed" }},
+		selector, {path: "spec.template"}, {path: "spec.completionMode", unset: "NonIndexed"},
+		{path: "spec.podFailurePolicy"},
+		{path: "spec.completions", unset: int64(1),
+			when: func(old, _ manifest.Object) bool { return old.Get("spec", "completionMode") != "Indexed" }},
 	},
 	{Kind: "Service"}: {{path: "spec.clusterIP", when: asksForAddress}},
 	{Kind: "ConfigMap"}: {
 		{path: "immutable", when: sealed}, {path: "data", when: sealed}, {path: "binaryData", when: sealed},
 	},
 	{Kind: "Secret"}: {
-		{path: "type", unset: "Opaque"}, {path: "immutable", when: sealed}, {path: "data", when: sealed}, {path: "stringData", when: sealed},
+		{path: "type", unset: "Opaque"}, {path: "immutable", when: sealed}, {path: "data", when: sealed},
+		{path: "stringData", when: sealed},
 	},
 	{Kind: "PersistentVolumeClaim"}: {
 		selector, {path: "spec.accessModes"}, {path: "spec.volumeMode", unset: "Filesystem"}, {path: "spec.dataSource"},
-		{path: "spec.storageClassName", when: func(old, _ manifest.Object) bool { return old.Get("spec", "storageClassName") != nil }},
+		{path: "spec.storageClassName",
+			when: func(old, _ manifest.Object) bool { return old.Get("spec", "storageClassName") != nil }},
 	},
 	{Kind: "ResourceQuota"}: {{path: "spec.scopes"}},
 
-	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: {{path: "spec.scope", unset: "Namespaced"}, {path: "spec.names.kind"}},
-	{Group: "discovery.k8s.io", Kind: "EndpointSlice"}:                {{path: "addressType"}},
-	{Group: "networking.k8s.io", Kind: "IngressClass"}:                {{path: "spec.controller"}},
-	{Group: "node.k8s.io", Kind: "RuntimeClass"}:                      {{path: "handler"}},
-	{Group: rbacGroup, Kind: "ClusterRoleBinding"}:                    {{path: "roleRef.name"}},
-	{Group: rbacGroup, Kind: "RoleBinding"}:                           {{path: "roleRef.kind"}, {path: "roleRef.name"}},
-	{Group: "scheduling.k8s.io", Kind: "PriorityClass"}:               {{path: "value"}, {path: "preemptionPolicy", unset: "PreemptLowerPriority"}},
+	{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}: {{path: "spec.scope", unset: "Namespaced"},
+		{path: "spec.names.kind"}},
+	{Group: "discovery.k8s.io", Kind: "EndpointSlice"}: {{path: "addressType"}},
+	{Group: "networking.k8s.io", Kind: "IngressClass"}: {{path: "spec.controller"}},
+	{Group: "node.k8s.io", Kind: "RuntimeClass"}:       {{path: "handler"}},
+	{Group: rbacGroup, Kind: "ClusterRoleBinding"}:     {{path: "roleRef.name"}},
+	{Group: rbacGroup, Kind: "RoleBinding"}:            {{path: "roleRef.kind"}, {path: "roleRef.name"}},
+	{Group: "scheduling.k8s.io", Kind: "PriorityClass"}: {{path: "value"},
+		{path: "preemptionPolicy", unset: "PreemptLowerPriority"}},
 	{Group: "storage.k8s.io", Kind: "CSIDriver"}: {
 		{path: "spec.attachRequired", unset: true}, {path: "spec.volumeLifecycleModes", unset: []any{"Persistent"}},
 	},
 	{Group: "storage.k8s.io", Kind: "StorageClass"}: {
-		{path: "provisioner"}, {path: "parameters"}, {path: "reclaimPolicy", unset: "Delete"}, {path: "volumeBindingMode", unset: "Immediate"},
+		{path: "provisioner"}, {path: "parameters"}, {path: "reclaimPolicy", unset: "Delete"},
+		{path: "volumeBindingMode", unset: "Immediate"},
 	},
 }
 

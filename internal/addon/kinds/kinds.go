@@ -66,5 +66,6 @@ func IsSystemNamespace(name string) bool {
 
 // Namespace returns a bare Namespace object.
 func Namespace(name string) manifest.Object {
-	return manifest.Object{Content: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+	return manifest.Object{Content: map[string]any{"apiVersion": "v1", "kind": "Namespace",
+		"metadata": map[string]any{"name": name}}}
 }

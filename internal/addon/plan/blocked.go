@@ -69,7 +69,8 @@ func (m *model) unplanned() (blockers []Blocker) {
 	for _, name := range slices.Sorted(maps.Keys(m.Provided)) {
 		reason := name + " does not come from the channel, so the plan cannot vouch for it"
 		if m.Strict {
-			blockers = append(blockers, Blocker{Name: name, Version: m.Provided[name], From: m.minors[0].String(), To: m.minors[1].String(), Reasons: []string{reason}})
+			blockers = append(blockers, Blocker{Name: name, Version: m.Provided[name], From: m.minors[0].String(),
+				To: m.minors[1].String(), Reasons: []string{reason}})
 		} else {
 			m.warnf("%s", reason)
 		}
@@ -83,7 +84,8 @@ func (g *group) brokenAtStart() (blockers []Blocker) {
 	for _, a := range g.members {
 		for _, r := range requires(a.entries[a.start]) {
 			if b := g.byName[r.Name]; b != nil && !g.statesIn(b, r.Version).has(b.start) {
-				reason := fmt.Sprintf("%s requires %s, which is not what is installed, and no upgrade mends that", a.label(a.start), r)
+				reason := fmt.Sprintf("%s requires %s, which is not what is installed, and no upgrade mends that",
+					a.label(a.start), r)
 				blockers = append(blockers, g.blocker(a, a.start, 0, []string{reason}))
 			}
 		}
@@ -149,8 +151,10 @@ func (g *group) outOfReach(member int, e *channel.Entry, states []int, step int)
 	}
 	for _, r := range e.Requires {
 		b := g.byName[r.Name]
-		if b != nil && !slices.ContainsFunc(slices.Collect(g.statesIn(b, r.Version).all()), func(s int) bool { return g.spans(b, s, step) }) {
-			return fmt.Sprintf("%s requires %s, and no such version can run on both %s and %s", label, r, g.minors[step], g.minors[step+1])
+		if b != nil && !slices.ContainsFunc(slices.Collect(g.statesIn(b, r.Version).all()),
+			func(s int) bool { return g.spans(b, s, step) }) {
+			return fmt.Sprintf("%s requires %s, and no such version can run on both %s and %s",
+				label, r, g.minors[step], g.minors[step+1])
 		}
 	}
 	if !a.next[states[member]].has(state) {

@@ -67,7 +67,8 @@ func (m *model) rounds(routes []*route, step int) (rounds []map[*node]stateMove)
 			moves := map[*node]stateMove{}
 			for i, a := range r.members {
 				if from, to := r.tracks[i].states[slot-1], r.tracks[i].states[slot]; from != to {
-					moves[a] = stateMove{Move{Name: a.name, From: version(a, from), To: version(a, to), Reason: r.reason(i, slot)}, to}
+					moves[a] = stateMove{Move{Name: a.name, From: version(a, from), To: version(a, to),
+						Reason: r.reason(i, slot)}, to}
 				}
 			}
 			if len(moves) == 0 {
@@ -107,12 +108,14 @@ func (r *route) reason(member, slot int) string {
 	for _, l := range r.links[member] {
 		dependant, state := r.members[l.from], r.tracks[l.from].states[slot]
 		if l.to == member && l.allows[state] != nil && !l.allows[state].has(from) {
-			return fmt.Sprintf("%s requires %s", dependant.label(state), requirementOn(dependant.entries[state], a.name))
+			return fmt.Sprintf("%s requires %s",
+				dependant.label(state), requirementOn(dependant.entries[state], a.name))
 		}
 	}
 	for _, l := range r.links[member] {
 		if l.from == member && l.allows[from] != nil && !l.allows[from].has(r.tracks[l.to].states[slot]) {
-			return fmt.Sprintf("%s requires %s, which moves on", a.label(from), requirementOn(a.entries[from], r.members[l.to].name))
+			return fmt.Sprintf("%s requires %s, which moves on",
+				a.label(from), requirementOn(a.entries[from], r.members[l.to].name))
 		}
 	}
 	if to == a.removed() {
@@ -154,7 +157,8 @@ func (m *model) running(order []*node, states map[*node]int, i int) []Running {
 	all := make([]Running, len(order))
 	for n, a := range order {
 		e := a.entries[states[a]]
-		all[n] = Running{Name: a.name, Version: e.Version, Assumed: i == 0 && a.assumed, Open: !vouchedFor(e).Contains(m.minors[i])}
+		all[n] = Running{Name: a.name, Version: e.Version, Assumed: i == 0 && a.assumed}
+		all[n].Open = !vouchedFor(e).Contains(m.minors[i])
 	}
 	return all
 }
@@ -168,7 +172,9 @@ func (m *model) allWarnings(p *Plan) ([]string, error) {
 		switch e := a.entries[a.start]; {
 		case e == nil:
 		case a.unlisted:
-			m.warnf("%s is not in the channel, so its range is unknown: the plan goes on from its number and leaves it at the first chance, and no lock can hold it", a.label(a.start))
+			m.warnf("%s is not in the channel, so its range is unknown: "+
+				"the plan goes on from its number and leaves it at the first chance, "+
+				"and no lock can hold it", a.label(a.start))
 		case e.Yanked != nil:
 			m.warnf("%s is yanked: %q", a.label(a.start), e.Yanked.Reason)
 		case !e.Kubernetes.Contains(m.From):
@@ -189,7 +195,9 @@ func (m *model) allWarnings(p *Plan) ([]string, error) {
 		open = append(open[:7], fmt.Sprintf("%d more", len(open)-7))
 	}
 	if len(open) > 0 {
-		m.warnf("no upper bound is declared for %s: the manifests will apply, but nobody vouches that the programs will run (a strict plan accepts only declared bounds)", strings.Join(open, ", "))
+		m.warnf("no upper bound is declared for %s: the manifests will apply, "+
+			"but nobody vouches that the programs will run "+
+			"(a strict plan accepts only declared bounds)", strings.Join(open, ", "))
 	}
 	return append(beyond.Warnings, m.warnings...), nil
 }

@@ -161,7 +161,8 @@ func (g *group) bestRoute() (*route, error) {
 		case s.best == nil:
 			continue
 		case s.work > s.limit:
-			g.warnf("the search for %s and the add-ons tied to it stopped at its limit: the plan holds, but there may be one with fewer moves or newer versions", g.members[0].name)
+			g.warnf("the search for %s and the add-ons tied to it stopped at its limit: the plan holds, "+
+				"but there may be one with fewer moves or newer versions", g.members[0].name)
 		}
 		return &route{g, steps, s.best}, nil
 	}
@@ -178,5 +179,6 @@ func (g *group) possible(steps int, exempt map[int]bool) (bool, error) {
 }
 
 func (g *group) gaveUp() error {
-	return fmt.Errorf("%w: gave up on %s and the add-ons tied to it after %d steps: %w", channel.ErrNothingFits, g.members[0].name, maxWork, errGaveUp)
+	return fmt.Errorf("%w: gave up on %s and the add-ons tied to it after %d steps: %w",
+		channel.ErrNothingFits, g.members[0].name, maxWork, errGaveUp)
 }

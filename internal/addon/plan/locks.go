@@ -53,7 +53,8 @@ func (p *Plan) removeLocks(dir string) error {
 	}
 	for _, file := range files {
 		for i, to := range p.minors[1:] {
-			if ending, ours := strings.CutPrefix(file.Name(), p.minors[i].String()+"-to-"+to.String()); ours && lockEnding.MatchString(ending) {
+			ending, ours := strings.CutPrefix(file.Name(), p.minors[i].String()+"-to-"+to.String())
+			if ours && lockEnding.MatchString(ending) {
 				err = errors.Join(err, os.Remove(filepath.Join(dir, file.Name())))
 			}
 		}

@@ -96,7 +96,8 @@ func (m *model) startingVersions() (given, assumed map[string]string, err error)
 		}
 		version, exact := allowed.Exact()
 		if other := given[wanted.Name]; exact && other != "" && other != version {
-			return nil, nil, fmt.Errorf("%s is named as both %s and %s, and a cluster runs one version", wanted.Name, other, version)
+			return nil, nil, fmt.Errorf("%s is named as both %s and %s, and a cluster runs one version",
+				wanted.Name, other, version)
 		}
 		// Resolve has the words for an add-on that the channel lacks.
 		if exact && m.channel.Index.Addon(wanted.Name) != nil {
@@ -117,7 +118,8 @@ func (m *model) startingVersions() (given, assumed map[string]string, err error)
 	maps.Copy(q.Provided, given)
 	resolution, err := channel.Resolve(m.channel, q)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot tell which versions the plan starts from (name them as ADDON@VERSION): %w", err)
+		return nil, nil, fmt.Errorf("cannot tell which versions the plan starts from (name them as ADDON@VERSION): %w",
+			err)
 	}
 	for _, pick := range resolution.Addons {
 		assumed[pick.Name] = pick.Version
@@ -225,7 +227,8 @@ func vouchedFor(e *channel.Entry) kube.Range {
 func (m *model) untilReplaceable(a *node) kube.Range {
 	for step, minor := range m.minors[:len(m.minors)-1] {
 		for state := range a.next[a.start].all() {
-			if state != a.start && a.entries[state] != nil && a.runs[state].Contains(minor) && a.runs[state].Contains(m.minors[step+1]) {
+			if state != a.start && a.entries[state] != nil && a.runs[state].Contains(minor) &&
+				a.runs[state].Contains(m.minors[step+1]) {
 				return kube.Range{{Before: kube.Version{Major: 1, Minor: minor.Minor + 1}}}
 			}
 		}

@@ -120,7 +120,8 @@ func (p *Plan) Err() error {
 		return nil
 	}
 	b := p.Blocked[0]
-	return fmt.Errorf("%w: %s blocks the step from %s to %s: %s", channel.ErrNothingFits, b.Name, b.From, b.To, b.Reasons[0])
+	return fmt.Errorf("%w: %s blocks the step from %s to %s: %s",
+		channel.ErrNothingFits, b.Name, b.From, b.To, b.Reasons[0])
 }
 
 // Check reports why there can be no plan between two versions.

@@ -27,7 +27,9 @@ type Goal struct {
 // With no list, it plans for what is installed, each in the channel that it came
 // from unless the request names one. It never opens the catalog that a cluster has
 // on record: what is stored there must not decide where a user's credentials go.
-func For(ctx context.Context, req addon.Request, cluster addon.Cluster, goal Goal, sources choose.Sources) (*Plan, error) {
+func For(
+	ctx context.Context, req addon.Request, cluster addon.Cluster, goal Goal, sources choose.Sources,
+) (*Plan, error) {
 	r := Request{
 		From: cluster.Kubernetes, To: goal.To, Cluster: cluster.ID, Strict: goal.Strict,
 		Implied: map[string]bool{}, Provided: map[string]string{}, Requires: map[string][]bundle.Requirement{},
@@ -82,7 +84,8 @@ func (r *Request) listInstalled(records []addon.Record, req addon.Request) (*add
 		case record.Catalog == "":
 			r.Provided[record.Name], r.Requires[record.Name] = record.Version, record.Requires
 		case req.Catalog == "":
-			return nil, fmt.Errorf("%s was installed from %s, and there is %w", record.Name, record.Catalog, choose.ErrNoCatalog)
+			return nil, fmt.Errorf("%s was installed from %s, and there is %w",
+				record.Name, record.Catalog, choose.ErrNoCatalog)
 		default:
 			if req.Channel == "" {
 				item.Channel = record.Channel
@@ -131,9 +134,8 @@ func isPin(want bundle.Requirement) bool {
 func (r *Request) addListedRequirements(records []addon.Record, c *channel.Channel) {
 	for _, record := range records {
 		if e := c.Entry(record.Name, record.Version); e != nil && record.Catalog != "" {
-			r.Requires[record.Name] = slices.DeleteFunc(slices.Clone(record.Requires), func(need bundle.Requirement) bool {
-				return slices.Contains(e.Requires, need)
-			})
+			own := func(need bundle.Requirement) bool { return slices.Contains(e.Requires, need) }
+			r.Requires[record.Name] = slices.DeleteFunc(slices.Clone(record.Requires), own)
 		}
 	}
 }
@@ -146,8 +148,9 @@ func (p *Plan) warnPastRanges(list *addon.List) {
 		for _, s := range p.Steps {
 			i := slices.IndexFunc(s.Moves, func(m Move) bool { return m.Name == item.Name && !allowed.Allows(m.To) })
 			if i >= 0 {
-				p.Warnings = append(p.Warnings, fmt.Sprintf("the list holds %s to %q: change that before moving it to %s",
-					item.Name, item.Version, s.Moves[i].To))
+				p.Warnings = append(p.Warnings,
+					fmt.Sprintf("the list holds %s to %q: change that before moving it to %s",
+						item.Name, item.Version, s.Moves[i].To))
 				break
 			}
 		}

@@ -149,7 +149,8 @@ func (s *search) conflict(tracks []*track) (member, slot int, states set, found 
 				if l.from != member {
 					continue
 				}
-				if allowed := l.allows[tracks[member].states[slot]]; allowed != nil && !allowed.has(tracks[l.to].states[slot]) {
+				allowed := l.allows[tracks[member].states[slot]]
+				if allowed != nil && !allowed.has(tracks[l.to].states[slot]) {
 					return l.to, slot, allowed, true
 				}
 			}
