@@ -59,7 +59,8 @@ type Options struct {
 
 // HTTP returns a client with these settings, whose credentials go to host, if any.
 func (o Options) HTTP(host string) (*http.Client, error) {
-	opts := transport.Options{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile, Policy: o.Policy, Retries: o.Retries}
+	opts := transport.Options{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile, Policy: o.Policy,
+		Retries: o.Retries}
 	if host != "" {
 		opts.Auth = transport.Auth{Host: host, Token: o.Token, Username: o.Username, Password: o.Password}
 	}
@@ -75,7 +76,8 @@ func (o Options) Registry() (registry.Options, error) {
 	if o.Keychain == nil {
 		o.Keychain = &keychain{docker: authn.DefaultKeychain}
 	}
-	return registry.Options{Transport: client.Transport, Keychain: o.Keychain, PlainHTTP: o.PlainHTTP, Write: o.Use != Read}, nil
+	return registry.Options{Transport: client.Transport, Keychain: o.Keychain, PlainHTTP: o.PlainHTTP,
+		Write: o.Use != Read}, nil
 }
 
 // Open returns the catalog at address, which need not exist yet. The caller closes it.
@@ -90,7 +92,8 @@ func Open(ctx context.Context, address string, opts Options) (store.Store, error
 	case !isURL && isArchive(address):
 		return mirrorOnly(tarfile.New(address), "an archive", opts)
 	case !isURL && (strings.HasSuffix(address, ".tar.gz") || strings.HasSuffix(address, ".tgz")):
-		return nil, fmt.Errorf("%s cannot be a catalog: an archive is read in place, so it must be a plain .tar", address)
+		return nil, fmt.Errorf("%s cannot be a catalog: an archive is read in place, so it must be a plain .tar",
+			address)
 	case !isURL:
 		return store.NewTree(dir.New(address)), nil
 	case scheme == "file":
@@ -112,7 +115,8 @@ func Open(ctx context.Context, address string, opts Options) (store.Store, error
 	case scheme == "http" || scheme == "https":
 		return openWeb(address, opts)
 	default:
-		return nil, fmt.Errorf("a catalog cannot be at %s://: use a directory, a .tar file, oci://, s3://, gs://, git+https:// or https://", scheme)
+		return nil, fmt.Errorf("a catalog cannot be at %s://: use a directory, a .tar file, oci://, s3://, gs://, "+
+			"git+https:// or https://", scheme)
 	}
 }
 
@@ -122,7 +126,8 @@ func isArchive(path string) bool { return strings.EqualFold(filepath.Ext(path), 
 // so cannot take turns with other writers.
 func mirrorOnly(files store.Files, what string, opts Options) (store.Store, error) {
 	if opts.Use == Publish {
-		return nil, fmt.Errorf("%s is %s, which can only be a mirror: publish to a directory, bucket or registry, and run \"bundlectl mirror\"", files, what)
+		return nil, fmt.Errorf("%s is %s, which can only be a mirror: publish to a directory, bucket or registry, "+
+			"and run \"bundlectl mirror\"", files, what)
 	}
 	return store.NewTree(files), nil
 }
@@ -136,7 +141,8 @@ func openBucket(ctx context.Context, address string, opts Options) (store.Store,
 	if err != nil {
 		return nil, err
 	}
-	files, err := bucket.Open(ctx, address, bucket.Options{Client: client, Origin: opts.Use == Publish, AccessKey: opts.S3AccessKey, SecretKey: opts.S3SecretKey})
+	files, err := bucket.Open(ctx, address, bucket.Options{Client: client, Origin: opts.Use == Publish,
+		AccessKey: opts.S3AccessKey, SecretKey: opts.S3SecretKey})
 	if err != nil {
 		return nil, err
 	}

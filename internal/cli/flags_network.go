@@ -13,8 +13,14 @@ import (
 
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/trust"
 )
+
+func init() {
+	addHint(registry.ErrPlainHTTP, "Pass --plain-http if that is what you expect.")
+	addHint(registry.ErrUnknownCA, "Pass --ca-file with its CA's certificate.")
+}
 
 // network holds the global flags that say how catalogs and sources are reached.
 type network struct {
@@ -26,11 +32,13 @@ type network struct {
 }
 
 func (n *network) addNetworkFlags(f *pflag.FlagSet) {
-	f.StringVar(&n.policyFile, "policy", "", "Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
+	f.StringVar(&n.policyFile, "policy", "",
+		"Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
 	f.StringVar(&n.caFile, "ca-file", "", "`file` of CA certificates to trust as well ($BUNDLECTL_CA_FILE)")
 	f.StringVar(&n.certFile, "client-cert", "", "`file` with a TLS client certificate ($BUNDLECTL_CLIENT_CERT)")
 	f.StringVar(&n.keyFile, "client-key", "", "`file` with that certificate's key ($BUNDLECTL_CLIENT_KEY)")
-	f.StringVar(&n.credentialsFile, "credentials-file", "", "`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
+	f.StringVar(&n.credentialsFile, "credentials-file", "",
+		"`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
 	f.BoolVar(&n.plainHTTP, "plain-http", false, "speak plain HTTP to registries that are not on loopback")
 	f.Int64Var(&n.maxIndexBytes, "max-index-bytes", 0, "largest channel index or entry list to read (default 64 MiB)")
 }
@@ -74,7 +82,8 @@ func (n *network) httpClient() (*http.Client, *trust.Policy, error) {
 func (n *network) openCatalog(ctx context.Context, address string, use catalog.Use) (store.Store, error) {
 	if lacksScheme(address) {
 		address = address[strings.LastIndex(address, "@")+1:] // no password
-		return nil, usagef("%s is neither a directory nor a URL: start it with oci:// for a registry, s3://, gs:// or https://, or with ./ for a new directory", address)
+		return nil, usagef("%s is neither a directory nor a URL: start it with oci:// for a registry, s3://, "+
+			"gs:// or https://, or with ./ for a new directory", address)
 	}
 	opts, err := n.catalogOptions()
 	if err != nil {

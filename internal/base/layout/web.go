@@ -69,7 +69,8 @@ func (w *Web) Open(ctx context.Context, path string) (io.ReadCloser, error) {
 		}
 		// nginx and Apache build an ETag from a file's size and time, which two
 		// heads written in one second can share. Content hashes have no hyphen.
-		if last.etag = resp.Header.Get("ETag"); strings.Contains(strings.TrimSuffix(last.etag, `-gzip"`), "-") {
+		last.etag = resp.Header.Get("ETag")
+		if strings.Contains(strings.TrimSuffix(last.etag, `-gzip"`), "-") {
 			last.etag = ""
 		}
 		w.polled.Store(path, last)

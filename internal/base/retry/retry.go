@@ -40,7 +40,8 @@ func (p Policy) Do(ctx context.Context, step func() error) error {
 		if attempt == p.Attempts {
 			return Final(err)
 		}
-		if err := Sleep(ctx, p.Backoff(attempt)); err != nil {
+		asked, _ := errors.AsType[delayedError](err)
+		if err := Sleep(ctx, max(p.Backoff(attempt), asked.delay)); err != nil {
 			return err
 		}
 	}
@@ -64,6 +65,16 @@ func Final(err error) error {
 type finalError struct{ error }
 
 func (e finalError) Unwrap() error { return e.error }
+
+// After marks an error that is not to be retried sooner than after a delay.
+func After(err error, delay time.Duration) error { return delayedError{err, delay} }
+
+type delayedError struct {
+	error
+	delay time.Duration
+}
+
+func (e delayedError) Unwrap() error { return e.error }
 
 // Sleep waits for a time, or until the context ends.
 func Sleep(ctx context.Context, d time.Duration) error {

@@ -22,7 +22,8 @@ func (a Auth) isSet() bool { return a.Token != "" || a.Username != "" || a.Passw
 func (a Auth) String() string { return "credentials for " + a.Host }
 
 func (a Auth) apply(req *http.Request) {
-	if !a.isSet() || req.Header.Get("Authorization") != "" || !sameHost(req.URL, &url.URL{Scheme: req.URL.Scheme, Host: a.Host}) {
+	if !a.isSet() || req.Header.Get("Authorization") != "" ||
+		!sameHost(req.URL, &url.URL{Scheme: req.URL.Scheme, Host: a.Host}) {
 		return
 	}
 	if a.Token != "" {
@@ -97,7 +98,8 @@ func previous(req *http.Request) *http.Request {
 func leftFirstHost(req *http.Request) bool {
 	for from := previous(req); from != nil; req, from = from, previous(from) {
 		steppedUp := from.URL.Scheme == "http" && req.URL.Scheme == "https" &&
-			port(from.URL) == "80" && port(req.URL) == "443" && strings.EqualFold(from.URL.Hostname(), req.URL.Hostname())
+			port(from.URL) == "80" && port(req.URL) == "443" &&
+			strings.EqualFold(from.URL.Hostname(), req.URL.Hostname())
 		if !steppedUp && !sameHost(from.URL, req.URL) {
 			return true
 		}

@@ -38,7 +38,8 @@ func (w *watchdog) RoundTrip(req *http.Request) (*http.Response, error) {
 		cancel(nil)
 		return nil, err
 	}
-	resp.Body = &download{ReadCloser: resp.Body, clock: clock, cause: func(err error) error { return idleCause(ctx, err) }, cancel: cancel}
+	cause := func(err error) error { return idleCause(ctx, err) }
+	resp.Body = &download{ReadCloser: resp.Body, clock: clock, cause: cause, cancel: cancel}
 	return resp, nil
 }
 

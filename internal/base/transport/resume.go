@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+
+	"bundlectl.dev/internal/base/retry"
 )
 
 // resumable reports whether asking again is sure to give the same bytes: the
@@ -16,7 +18,8 @@ func resumable(req *http.Request, resp *http.Response) bool {
 		return false
 	}
 	path := req.URL.Path
-	return strings.HasPrefix(resp.Header.Get("ETag"), `"`) || strings.Contains(path, "/sha256:") || strings.Contains(path, "/sha256/")
+	return strings.HasPrefix(resp.Header.Get("ETag"), `"`) || strings.Contains(path, "/sha256:") ||
+		strings.Contains(path, "/sha256/")
 }
 
 // resumer carries on a download that broke off, from where it stopped.
@@ -45,7 +48,7 @@ func (r *resumer) Read(p []byte) (int, error) {
 		if err == nil || err == io.EOF {
 			return n, err
 		}
-		if r.attempts >= r.retrier.errorAllowance(err) || r.reopen() != nil {
+		if r.attempts >= r.retrier.errorRetries(err) || r.reopen() != nil {
 			return n, fmt.Errorf("download broke off after %d bytes: %w", r.offset, err)
 		}
 		if n > 0 {
@@ -61,7 +64,7 @@ func (r *resumer) reopen() error {
 	if err := r.swap(brokenBody{failed}); err != nil {
 		return err
 	}
-	if err := r.retrier.sleep(r.req.Context(), backoff(r.attempts-1)); err != nil {
+	if err := retry.Sleep(r.req.Context(), r.retrier.backoff.Backoff(r.attempts)); err != nil {
 		return err
 	}
 	req := r.req.Clone(r.req.Context())

@@ -1,30 +1,31 @@
 package transport
 
 import (
-	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"bundlectl.dev/internal/base/retry"
 )
 
-const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 5 * time.Second
-	// maxRetryAfter is the longest that a server may make us wait. Past it, its
-	// own answer says more than a command that seems to hang.
-	maxRetryAfter = 2 * time.Minute
-)
+// maxRetryAfter is the longest that a server may make us wait. Past it, its own
+// answer says more than a command that seems to hang.
+const maxRetryAfter = 2 * time.Minute
+
+var defaultBackoff = retry.Policy{Delay: 100 * time.Millisecond, MaxDelay: 5 * time.Second}
+
+// errStatus marks a response that is worth asking for again.
+var errStatus = errors.New("retryable status")
 
 // retrier sends a request again after a failure that may pass.
 type retrier struct {
 	next    http.RoundTripper
 	retries int
-	sleep   func(context.Context, time.Duration) error
+	backoff retry.Policy
 }
 
 func (r *retrier) RoundTrip(req *http.Request) (*http.Response, error) {
@@ -35,53 +36,59 @@ func (r *retrier) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
-func (r *retrier) send(req *http.Request) (*http.Response, error) {
-	replayable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
-	out := req
-	for attempt := 0; ; attempt++ {
-		resp, err := r.next.RoundTrip(out)
-		if !replayable || req.Context().Err() != nil || attempt >= r.allowance(resp, err) {
-			return resp, err
-		}
-		wait := backoff(attempt)
-		if resp != nil {
-			asked := retryAfter(resp.Header.Get("Retry-After"))
-			if asked > maxRetryAfter {
-				return resp, nil
-			}
-			wait = max(wait, asked)
-			_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // keeps the connection
-			_ = resp.Body.Close()
-		}
-		if err := r.sleep(req.Context(), wait); err != nil {
-			return nil, err
-		}
-		if req.GetBody != nil {
+func (r *retrier) send(req *http.Request) (resp *http.Response, err error) {
+	if req.Body != nil && req.Body != http.NoBody && req.GetBody == nil {
+		return r.next.RoundTrip(req)
+	}
+	retried := -1
+	policy := r.backoff
+	policy.If = func(err error) bool { return errors.Is(err, errStatus) || r.errorRetries(err) > 0 }
+	err = policy.Do(req.Context(), func() error {
+		out := req
+		retried++
+		if retried > 0 && req.GetBody != nil {
 			out = req.WithContext(req.Context())
 			if out.Body, err = req.GetBody(); err != nil {
-				return nil, err
+				return err
 			}
 		}
+		resp, err = r.next.RoundTrip(out)
+		if err != nil {
+			if retried > 0 && retried >= r.errorRetries(err) {
+				return retry.Final(err)
+			}
+			return err
+		}
+		wait := retryAfter(resp)
+		if retried >= r.statusRetries(resp.StatusCode) || wait > maxRetryAfter {
+			return nil
+		}
+		_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // keeps the connection
+		_ = resp.Body.Close()
+		return retry.After(errStatus, wait)
+	})
+	if err != nil {
+		return nil, err
 	}
+	return resp, nil
 }
 
-// allowance is how many retries an outcome is worth.
-func (r *retrier) allowance(resp *http.Response, err error) int {
-	if err != nil {
-		return r.errorAllowance(err)
-	}
-	switch code := resp.StatusCode; {
-	case code == http.StatusTooManyRequests:
+// statusRetries is how many retries a status is worth.
+func (r *retrier) statusRetries(code int) int {
+	switch code {
+	case http.StatusTooManyRequests:
 		return 2 * r.retries // the server is well, and a long run meets many of these
-	case code == http.StatusNotImplemented, code == http.StatusHTTPVersionNotSupported, code == http.StatusInsufficientStorage:
+	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, http.StatusInsufficientStorage:
 		return 0
-	case code == http.StatusRequestTimeout, code >= 500:
+	}
+	if code == http.StatusRequestTimeout || code >= 500 {
 		return r.retries
 	}
 	return 0
 }
 
-func (r *retrier) errorAllowance(err error) int {
+// errorRetries is how many retries an error is worth.
+func (r *retrier) errorRetries(err error) int {
 	if dns, ok := errors.AsType[*net.DNSError](err); ok && dns.IsNotFound {
 		return 0
 	}
@@ -101,7 +108,8 @@ func (r *retrier) errorAllowance(err error) int {
 
 // connectionLost goes by the text, as net/http exports none of these errors.
 func connectionLost(err error) bool {
-	for _, sign := range []string{"server closed idle connection", "connection broken", "GOAWAY", "stream error", "connection lost"} {
+	signs := []string{"server closed idle connection", "connection broken", "GOAWAY", "stream error", "connection lost"}
+	for _, sign := range signs {
 		if strings.Contains(err.Error(), sign) {
 			return true
 		}
@@ -109,12 +117,9 @@ func connectionLost(err error) bool {
 	return false
 }
 
-func backoff(attempt int) time.Duration {
-	d := min(firstBackoff<<min(attempt, 10), maxBackoff)
-	return d/2 + rand.N(d/2)
-}
-
-func retryAfter(value string) time.Duration {
+// retryAfter is how long a response asks us to wait.
+func retryAfter(resp *http.Response) time.Duration {
+	value := resp.Header.Get("Retry-After")
 	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
@@ -122,13 +127,4 @@ func retryAfter(value string) time.Duration {
 		return time.Until(at)
 	}
 	return 0
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -11,16 +10,13 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"bundlectl.dev/internal/base/retry"
 )
 
-// recordWaits makes the client note its pauses in place of taking them.
-func recordWaits(client *http.Client) *[]time.Duration {
-	var waits []time.Duration
-	client.Transport.(*guard).own.(*retrier).sleep = func(_ context.Context, d time.Duration) error {
-		waits = append(waits, d)
-		return nil
-	}
-	return &waits
+// skipBackoff makes the client retry at once.
+func skipBackoff(client *http.Client) {
+	client.Transport.(*guard).own.(*retrier).backoff = retry.Policy{}
 }
 
 func TestPassingFaultsAreRetriedWithTheBody(t *testing.T) {
@@ -29,7 +25,7 @@ func TestPassingFaultsAreRetriedWithTheBody(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		switch calls.Add(1) {
 		case 1:
-			w.Header().Set("Retry-After", "7")
+			w.Header().Set("Retry-After", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
 		case 2:
 			w.WriteHeader(http.StatusBadGateway)
@@ -40,14 +36,15 @@ func TestPassingFaultsAreRetriedWithTheBody(t *testing.T) {
 		}
 	})
 	client := newClient(t, Options{})
-	waits := recordWaits(client)
+	skipBackoff(client)
+	start := time.Now()
 	resp, err := client.Post(s.URL, "text/plain", strings.NewReader("payload"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer resp.Body.Close()
-	if got, _ := io.ReadAll(resp.Body); string(got) != "payload" || len(*waits) != 3 || (*waits)[0] != 7*time.Second {
-		t.Errorf("got %q after waits of %v", got, *waits)
+	if got, _ := io.ReadAll(resp.Body); string(got) != "payload" || calls.Load() != 4 || time.Since(start) < time.Second {
+		t.Errorf("got %q after %d calls in %s", got, calls.Load(), time.Since(start))
 	}
 }
 
@@ -74,7 +71,7 @@ func TestHowOftenEachAnswerIsTried(t *testing.T) {
 			w.WriteHeader(c.status)
 		})
 		client := newClient(t, Options{Retries: c.retries})
-		recordWaits(client)
+		skipBackoff(client)
 		resp, err := client.Post(s.URL, "", c.body)
 		if err != nil {
 			t.Fatal(err)
@@ -88,8 +85,10 @@ func TestHowOftenEachAnswerIsTried(t *testing.T) {
 
 func TestAStalledPeerEndsInAnErrorThatNamesTheBlob(t *testing.T) {
 	for _, method := range []string{http.MethodPut, http.MethodGet} {
+		var calls atomic.Int32
 		release := make(chan struct{})
 		s := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			calls.Add(1)
 			if r.Method == http.MethodGet {
 				_, _ = io.WriteString(w, "half")
 				w.(http.Flusher).Flush()
@@ -97,7 +96,7 @@ func TestAStalledPeerEndsInAnErrorThatNamesTheBlob(t *testing.T) {
 			<-release
 		})
 		client := newClient(t, Options{IdleTimeout: 200 * time.Millisecond})
-		waits := recordWaits(client)
+		skipBackoff(client)
 		var body io.Reader
 		if method == http.MethodPut {
 			body = bytes.NewReader(make([]byte, 32<<20)) // more than the sockets buffer
@@ -109,8 +108,8 @@ func TestAStalledPeerEndsInAnErrorThatNamesTheBlob(t *testing.T) {
 			_ = resp.Body.Close()
 		}
 		close(release)
-		if !errors.Is(err, ErrIdle) || !strings.Contains(err.Error(), "sha256:abc") || len(*waits) == 0 {
-			t.Errorf("%s: got %v after %d retries", method, err, len(*waits))
+		if !errors.Is(err, ErrIdle) || !strings.Contains(err.Error(), "sha256:abc") || calls.Load() < 2 {
+			t.Errorf("%s: got %v after %d calls", method, err, calls.Load())
 		}
 	}
 }
@@ -164,7 +163,7 @@ func TestBrokenDownloadsResumeOnlyOnTheSameBytes(t *testing.T) {
 			}
 		})
 		client := newClient(t, Options{})
-		recordWaits(client)
+		skipBackoff(client)
 		got, err := get(client, s.URL+c.path)
 		if (err == nil) != c.whole || c.whole && got != content {
 			t.Errorf("%s: got %d bytes, %v", name, len(got), err)

@@ -64,7 +64,7 @@ func New(opts Options) (*http.Client, error) {
 		return &retrier{
 			next:    &watchdog{next: base, timeout: cmp.Or(opts.IdleTimeout, defaultIdleTimeout)},
 			retries: max(cmp.Or(opts.Retries, defaultRetries), 0),
-			sleep:   sleep,
+			backoff: defaultBackoff,
 		}
 	}
 	return &http.Client{Transport: &guard{
@@ -81,7 +81,8 @@ func New(opts Options) (*http.Client, error) {
 func baseTransports(opts Options) (own, foreign http.RoundTripper, err error) {
 	if opts.Base != nil {
 		if opts.CAFile != "" || opts.CertFile != "" || opts.KeyFile != "" {
-			return nil, nil, errors.New("certificate files cannot be combined with a custom transport: set them on that transport")
+			return nil, nil, errors.New("certificate files cannot be combined with a custom transport: " +
+				"set them on that transport")
 		}
 		return opts.Base, opts.Base, nil
 	}

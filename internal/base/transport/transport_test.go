@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/pkg/trust"
@@ -126,10 +127,10 @@ func TestRedirectsAreHeldToThePolicy(t *testing.T) {
 
 func TestAnUnknownAuthorityIsRefusedAtOnce(t *testing.T) {
 	client := newClient(t, Options{CAFile: testenv.NewCA(t).File})
-	waits := recordWaits(client)
+	client.Transport.(*guard).own.(*retrier).backoff.Delay = time.Hour // a retry would never end
 	_, err := get(client, serveTLS(t, testenv.NewCA(t), echoOrRedirect).URL)
-	if !errors.As(err, &x509.UnknownAuthorityError{}) || len(*waits) > 0 {
-		t.Errorf("got %v after %d retries", err, len(*waits))
+	if !errors.As(err, &x509.UnknownAuthorityError{}) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,7 +1,7 @@
 // Package gc removes from a catalog what nothing refers to. It keeps every
 // pushed version, every head, the recent indexes, and whatever is too young to
 // be told from the work of a writer that is still running. Removing what is
-// referred to is left to "mirror --prune".
+// referred to is left to a mirror run that prunes.
 package gc
 
 import (
@@ -71,8 +71,10 @@ func Run(ctx context.Context, s store.Store, opts Options) (*Report, error) {
 		return nil, err
 	}
 	c := &collector{
-		opts: opts, client: client.FromSource(s, opts.Client), catalog: catalog, before: cmp.Or(opts.Now, time.Now()).Add(-Grace),
-		report: Report{APIVersion: document.APIVersion, Kind: "GCReport", Catalog: s.String(), DryRun: opts.DryRun, Removed: []string{}},
+		opts: opts, client: client.FromSource(s, opts.Client), catalog: catalog, before: cmp.Or(opts.Now,
+			time.Now()).Add(-Grace),
+		report: Report{APIVersion: document.APIVersion, Kind: "GCReport",
+			Catalog: s.String(), DryRun: opts.DryRun, Removed: []string{}},
 	}
 	// A publisher writes again what it needs, which makes that young. A mirror
 	// run relies on what it finds, so the two take turns.

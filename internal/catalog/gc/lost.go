@@ -18,7 +18,9 @@ import (
 //
 // A writer stores that blob just before the head itself, so a first head that
 // was stored after atWorkSince is taken for a write that is under way.
-func CheckNeverWritten(ctx context.Context, tree store.FileStore, files []store.FileInfo, name string, atWorkSince time.Time) error {
+func CheckNeverWritten(
+	ctx context.Context, tree store.FileStore, files []store.FileInfo, name string, atWorkSince time.Time,
+) error {
 	var latest *channel.Head
 	var path string
 	for _, f := range files {
@@ -40,9 +42,11 @@ func CheckNeverWritten(ctx context.Context, tree store.FileStore, files []store.
 	if latest == nil {
 		return nil
 	}
-	err := fmt.Errorf("%w: %s is missing; %s is a copy of it at sequence %d", bundle.ErrIntegrity, layout.HeadPath(name), path, latest.Sequence)
+	err := fmt.Errorf("%w: %s is missing; %s is a copy of it at sequence %d",
+		bundle.ErrIntegrity, layout.HeadPath(name), path, latest.Sequence)
 	if latest.Sequence == 1 {
-		return fmt.Errorf("%w (if the channel's first write is under way, let it finish; if it was stopped, run it again)", err)
+		return fmt.Errorf("%w (if the channel's first write is under way, let it finish; if it was stopped, "+
+			"run it again)", err)
 	}
 	return err
 }

@@ -43,7 +43,8 @@ func (c *collector) collectRegistry(ctx context.Context, reg tagStore) error {
 			return err
 		}
 		expired = append(expired, folded...)
-		if _, earlier := registry.HeadTags(tags, name); c.catalog.Role == channel.Mirror && c.isMirrored(ctx, reg, head) {
+		if c.catalog.Role == channel.Mirror && c.isMirrored(ctx, reg, head) {
+			_, earlier := registry.HeadTags(tags, name)
 			expired = append(expired, earlier...)
 		}
 	}
@@ -56,7 +57,9 @@ func (c *collector) collectRegistry(ctx context.Context, reg tagStore) error {
 
 // foldedChanges returns the tags of the changes that a head of more than a day
 // ago includes. The writer of a younger one may still be looking for its tag.
-func (c *collector) foldedChanges(ctx context.Context, reg tagStore, current *channel.Head) (expired []string, err error) {
+func (c *collector) foldedChanges(
+	ctx context.Context, reg tagStore, current *channel.Head,
+) (expired []string, err error) {
 	pending, err := reg.Pending(ctx, current.Channel)
 	if err != nil || len(pending) == 0 {
 		return nil, err

@@ -44,7 +44,7 @@ func (c *collector) collectTree(ctx context.Context, tree store.FileStore) error
 	}
 	m := &marks{collector: c, tree: tree, set: map[digest.Digest]bool{}}
 	if err := m.mark(ctx, files); err != nil {
-		return fmt.Errorf("nothing was removed, since not all that is in use can be told: %w", err)
+		return fmt.Errorf("nothing was removed, since the catalog could not be read in full: %w", err)
 	}
 	garbage := slices.DeleteFunc(files, func(f store.FileInfo) bool {
 		d, isBlob := layout.ParseBlobPath(f.Path)
@@ -148,7 +148,8 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 		}
 		m.add(digest.FromBytes(head.Raw))
 		// A reader or a slow writer may still be on a head that was current today.
-		if age++; replacedLately || (m.catalog.Role == channel.Origin && age <= KeptIndexes) {
+		age++
+		if replacedLately || (m.catalog.Role == channel.Origin && age <= KeptIndexes) {
 			if err := m.markIndex(ctx, head); err != nil {
 				return err
 			}

@@ -26,7 +26,8 @@ func Children(manifest bundle.Blob) ([]ocispec.Descriptor, error) {
 		children = append(children, *m.Config)
 	}
 	for _, layer := range m.Layers {
-		foreign := strings.Contains(layer.MediaType, ".foreign.") || strings.Contains(layer.MediaType, ".nondistributable.")
+		foreign := strings.Contains(layer.MediaType, ".foreign.") ||
+			strings.Contains(layer.MediaType, ".nondistributable.")
 		if !foreign || len(layer.URLs) == 0 {
 			children = append(children, layer)
 		}
@@ -36,7 +37,8 @@ func Children(manifest bundle.Blob) ([]ocispec.Descriptor, error) {
 			return nil, fmt.Errorf("manifest %s: %w", manifest.Digest, err)
 		}
 		if child.Size < 0 {
-			return nil, fmt.Errorf("%w: manifest %s gives %s a negative size", bundle.ErrIntegrity, manifest.Digest, child.Digest)
+			return nil, fmt.Errorf("%w: manifest %s gives %s a negative size",
+				bundle.ErrIntegrity, manifest.Digest, child.Digest)
 		}
 	}
 	return children, nil

@@ -139,7 +139,8 @@ func PutAll(ctx context.Context, s ContentWriter, repo string, blobs ...bundle.B
 // Read returns verified content that is at most limit bytes long.
 func Read(ctx context.Context, s client.Source, repo string, d ocispec.Descriptor, limit int64) ([]byte, error) {
 	if d.Size > limit {
-		return nil, fmt.Errorf("%w: %s is %d bytes long, and the limit is %d", bundle.ErrIntegrity, d.Digest, d.Size, limit)
+		return nil, fmt.Errorf("%w: %s is %d bytes long, and the limit is %d",
+			bundle.ErrIntegrity, d.Digest, d.Size, limit)
 	}
 	r, err := s.Blob(ctx, repo, d)
 	if err != nil {

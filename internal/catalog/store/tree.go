@@ -64,7 +64,8 @@ func (t *Tree) Tags(ctx context.Context, repo string) ([]string, error) {
 	files, err := t.files.List(ctx, prefix)
 	var tags []string
 	for _, f := range files {
-		if tag, ok := strings.CutSuffix(strings.TrimPrefix(f.Path, prefix), suffix); ok && layout.CheckTag(repo, tag) == nil {
+		tag, ok := strings.CutSuffix(strings.TrimPrefix(f.Path, prefix), suffix)
+		if ok && layout.CheckTag(repo, tag) == nil {
 			tags = append(tags, tag)
 		}
 	}
@@ -132,7 +133,9 @@ func Verifying(open Opener, d ocispec.Descriptor) Opener {
 }
 
 // Claim implements [Store].
-func (t *Tree) Claim(ctx context.Context, addon, tag string, manifest bundle.Blob) (winner ocispec.Descriptor, err error) {
+func (t *Tree) Claim(
+	ctx context.Context, addon, tag string, manifest bundle.Blob,
+) (winner ocispec.Descriptor, err error) {
 	pointer, err := t.putManifest(ctx, addon, tag, manifest)
 	if err != nil {
 		return winner, err

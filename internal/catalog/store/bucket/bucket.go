@@ -149,7 +149,8 @@ func (b *Bucket) Stat(ctx context.Context, path string) (info store.FileInfo, er
 func (b *Bucket) List(ctx context.Context, folder string) (files []store.FileInfo, err error) {
 	err = b.objects.list(ctx, b.prefix+folder, func(info store.FileInfo) {
 		// Consoles make objects that end in a slash, to stand for folders.
-		if info.Path = strings.TrimPrefix(info.Path, b.prefix); fs.ValidPath(info.Path) && info.Path != probePath {
+		info.Path = strings.TrimPrefix(info.Path, b.prefix)
+		if fs.ValidPath(info.Path) && info.Path != probePath {
 			files = append(files, info)
 		}
 	})

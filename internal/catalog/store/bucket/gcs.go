@@ -67,7 +67,8 @@ func (g *googleTokens) Token() (token *oauth2.Token, err error) {
 	defer g.mu.Unlock()
 	if g.source == nil {
 		// The source outlives the request that first needs it.
-		if g.source, err = google.DefaultTokenSource(context.Background(), storage.DevstorageReadWriteScope); err != nil {
+		g.source, err = google.DefaultTokenSource(context.Background(), storage.DevstorageReadWriteScope)
+		if err != nil {
 			return nil, fmt.Errorf(`no Google credentials: run "gcloud auth application-default login", `+
 				"set GOOGLE_APPLICATION_CREDENTIALS, or add ?anonymous=true to read a public bucket (%v)", err)
 		}
@@ -110,7 +111,9 @@ func (b *gcsBucket) list(ctx context.Context, prefix string, found func(store.Fi
 	}), false)
 }
 
-func (b *gcsBucket) put(ctx context.Context, key string, body io.Reader, size int64, h store.Headers, only condition) error {
+func (b *gcsBucket) put(
+	ctx context.Context, key string, body io.Reader, size int64, h store.Headers, only condition,
+) error {
 	object := &storage.Object{Name: key, ContentType: h.ContentType, CacheControl: h.CacheControl}
 	// What fits in one chunk goes in one request, which can be sent again.
 	chunk := partBytes
@@ -121,7 +124,8 @@ func (b *gcsBucket) put(ctx context.Context, key string, body io.Reader, size in
 		}
 		body, chunk, object.Md5Hash = bytes.NewReader(data), len(data)+1, *contentMD5(data)
 	}
-	call := b.api.Insert(b.name, object).Media(body, googleapi.ChunkSize(chunk), googleapi.ContentType(h.ContentType)).Context(ctx)
+	call := b.api.Insert(b.name, object).Media(body, googleapi.ChunkSize(chunk),
+		googleapi.ContentType(h.ContentType)).Context(ctx)
 	if only.absent {
 		call.IfGenerationMatch(0)
 	} else if only.version != "" {
@@ -136,7 +140,8 @@ func (b *gcsBucket) put(ctx context.Context, key string, body io.Reader, size in
 }
 
 func (b *gcsBucket) copy(ctx context.Context, from, to string, h store.Headers) error {
-	call := b.api.Rewrite(b.name, from, b.name, to, &storage.Object{ContentType: h.ContentType, CacheControl: h.CacheControl}).Context(ctx)
+	call := b.api.Rewrite(b.name, from, b.name, to,
+		&storage.Object{ContentType: h.ContentType, CacheControl: h.CacheControl}).Context(ctx)
 	for {
 		progress, err := call.Do()
 		if err != nil || progress.Done {

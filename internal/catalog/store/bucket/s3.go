@@ -51,19 +51,23 @@ func (b *s3Bucket) stat(ctx context.Context, key string) (store.FileInfo, error)
 }
 
 func (b *s3Bucket) list(ctx context.Context, prefix string, found func(store.FileInfo)) error {
-	for pages := s3.NewListObjectsV2Paginator(b.api, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix}); pages.HasMorePages(); {
+	pages := s3.NewListObjectsV2Paginator(b.api, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: &prefix})
+	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return b.explain(err)
 		}
 		for _, o := range page.Contents {
-			found(store.FileInfo{Path: aws.ToString(o.Key), Size: aws.ToInt64(o.Size), Modified: aws.ToTime(o.LastModified)})
+			found(store.FileInfo{Path: aws.ToString(o.Key), Size: aws.ToInt64(o.Size),
+				Modified: aws.ToTime(o.LastModified)})
 		}
 	}
 	return nil
 }
 
-func (b *s3Bucket) put(ctx context.Context, key string, body io.Reader, size int64, h store.Headers, only condition) error {
+func (b *s3Bucket) put(
+	ctx context.Context, key string, body io.Reader, size int64, h store.Headers, only condition,
+) error {
 	if size > partBytes && only == (condition{}) {
 		return b.putParts(ctx, key, body, size, h)
 	}
@@ -97,7 +101,8 @@ func (b *s3Bucket) putParts(ctx context.Context, key string, body io.Reader, siz
 		if err != nil { // parts that stay are billed
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 			defer cancel()
-			_, _ = b.api.AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: b.name, Key: &key, UploadId: upload.UploadId})
+			_, _ = b.api.AbortMultipartUpload(ctx,
+				&s3.AbortMultipartUploadInput{Bucket: b.name, Key: &key, UploadId: upload.UploadId})
 		}
 	}()
 	var done types.CompletedMultipartUpload
@@ -169,7 +174,8 @@ func (b *s3Bucket) explain(err error) error {
 	region := response.Response.Header.Get("X-Amz-Bucket-Region")
 	switch status := response.HTTPStatusCode(); {
 	case answer.ErrorCode() == "NoSuchBucket":
-		return fmt.Errorf("there is no bucket %s (NoSuchBucket); check its name and the endpoint, or create it", *b.name)
+		return fmt.Errorf("there is no bucket %s (NoSuchBucket); check its name and the endpoint, or create it",
+			*b.name)
 	case answer.ErrorCode() == "NoSuchKey", answer.ErrorCode() == "NotFound":
 		return store.ErrNotFound
 	case status == http.StatusPreconditionFailed, answer.ErrorCode() == "ConditionalRequestConflict":

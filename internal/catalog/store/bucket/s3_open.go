@@ -53,7 +53,8 @@ func takeS3Options(query url.Values) (opts s3Options, err error) {
 	}
 	if opts.encryption != "" {
 		known := types.ServerSideEncryption("").Values()
-		i := slices.IndexFunc(known, func(e types.ServerSideEncryption) bool { return strings.EqualFold(string(e), opts.encryption) })
+		i := slices.IndexFunc(known,
+			func(e types.ServerSideEncryption) bool { return strings.EqualFold(string(e), opts.encryption) })
 		if i < 0 {
 			return opts, fmt.Errorf("ssetype=%s: want one of %v", opts.encryption, known)
 		}
@@ -81,7 +82,8 @@ func openS3(ctx context.Context, name string, query url.Values, access Options) 
 	}
 	api := s3.NewFromConfig(config, func(o *s3.Options) {
 		o.HTTPClient, o.Logger = access.Client, logging.Nop{}
-		o.Retryer = retry.AddWithMaxBackoffDelay(retry.AddWithMaxAttempts(retryBrokenAnswers{o.Retryer}, 6), 500*time.Millisecond)
+		o.Retryer = retry.AddWithMaxBackoffDelay(retry.AddWithMaxAttempts(retryBrokenAnswers{o.Retryer}, 6),
+			500*time.Millisecond)
 		o.UseAccelerate, o.EndpointOptions.DisableHTTPS = aws.ToBool(opts.accelerate), aws.ToBool(opts.disableHTTPS)
 		if opts.endpoint != "" {
 			o.BaseEndpoint = &opts.endpoint

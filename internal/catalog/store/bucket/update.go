@@ -6,10 +6,10 @@ import (
 	"crypto/md5"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -30,7 +30,8 @@ const (
 // as it was read, and starts again if another writer came first.
 func (b *Bucket) Update(ctx context.Context, path string, h store.Headers, edit func([]byte) ([]byte, error)) error {
 	refusals := map[string]int{}
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, time.Second) {
+	policy := retry.Policy{If: retry.Is(errConflict), Delay: 10 * time.Millisecond, MaxDelay: time.Second}
+	return policy.Do(ctx, func() error {
 		old, version, err := b.readWhole(ctx, path)
 		if err != nil {
 			return err
@@ -45,18 +46,13 @@ func (b *Bucket) Update(ctx context.Context, path string, h store.Headers, edit 
 		} else if honoured {
 			only = condition{absent: old == nil, version: version}
 		}
-		if err = b.putBytes(ctx, path, data, h, only); !errors.Is(err, errConflict) {
-			return err
-		}
-		if refusals[version]++; refusals[version] > maxRefusals {
+		err = b.putBytes(ctx, path, data, h, only)
+		refusals[version]++
+		if errors.Is(err, errConflict) && refusals[version] > maxRefusals {
 			return fmt.Errorf("%s/%s: the store refuses a conditional write although the file has not changed", b, path)
 		}
-		select {
-		case <-time.After(rand.N(pause)):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+		return err
+	})
 }
 
 // readWhole is read for a file that will be written back, so that damage on the
@@ -67,10 +63,12 @@ func (b *Bucket) readWhole(ctx context.Context, path string) ([]byte, string, er
 	for damaged := 0; damaged < maxRefusals; {
 		data, version, err := b.read(ctx, path)
 		earlier, again := seen[version]
-		if err != nil || data == nil || version == fmt.Sprintf("%x", md5.Sum(data)) || (again && bytes.Equal(data, earlier)) {
+		if err != nil || data == nil || version == fmt.Sprintf("%x", md5.Sum(data)) ||
+			(again && bytes.Equal(data, earlier)) {
 			return data, version, err
 		}
-		if seen[version] = data; again {
+		seen[version] = data
+		if again {
 			damaged++
 		}
 	}
@@ -111,7 +109,8 @@ func (b *Bucket) conditional(ctx context.Context) (honoured bool, err error) {
 		b.probed = true
 	}
 	if b.flaw != "" && b.origin {
-		return false, fmt.Errorf("%s cannot be an origin: the store %s, so one of two publishers' conditional writes could be lost. "+
+		return false, fmt.Errorf("%s cannot be an origin: the store %s, "+
+			"so one of two publishers' conditional writes could be lost. "+
 			"Publish to a directory, a registry or another bucket, and mirror that here", b, b.flaw)
 	}
 	return b.flaw == "", nil
@@ -121,7 +120,8 @@ func (b *Bucket) conditional(ctx context.Context) (honoured bool, err error) {
 // conditional write and pay them no heed.
 func (b *Bucket) probe(ctx context.Context) (flaw string, err error) {
 	write := func(only condition) error {
-		return b.putBytes(ctx, probePath, []byte("bundlectl tests conditional writes on this file.\n"), store.Headers{ContentType: "text/plain"}, only)
+		return b.putBytes(ctx, probePath, []byte("bundlectl tests conditional writes on this file.\n"),
+			store.Headers{ContentType: "text/plain"}, only)
 	}
 	header := "If-None-Match"
 	if err = write(condition{absent: true}); err == nil { // right only if the file was new

@@ -201,7 +201,8 @@ func (d *Dir) Remove(_ context.Context, path string) error {
 		return err
 	}
 	// The folder of blobs stays: a writer may be about to put one there.
-	for dir := filepath.Dir(filepath.FromSlash(path)); dir != "." && dir != filepath.Join("blobs", "sha256"); dir = filepath.Dir(dir) {
+	blobs := filepath.Join("blobs", "sha256")
+	for dir := filepath.Dir(filepath.FromSlash(path)); dir != "." && dir != blobs; dir = filepath.Dir(dir) {
 		if os.Remove(filepath.Join(d.Root, dir)) != nil {
 			break
 		}

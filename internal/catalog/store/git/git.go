@@ -62,10 +62,12 @@ var branchPattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_./+-]*$`)
 func New(address string, opts Options) (*Branch, error) {
 	u, err := url.Parse(strings.TrimPrefix(address, "git+"))
 	if err != nil { // the error would quote a password
-		return nil, errors.New("the repository's address is not a valid URL: want git+https://HOST/PATH, git+ssh://git@HOST/PATH or git+file:///PATH")
+		return nil, errors.New("the repository's address is not a valid URL: want git+https://HOST/PATH, " +
+			"git+ssh://git@HOST/PATH or git+file:///PATH")
 	}
 	if !slices.Contains([]string{"https", "http", "ssh", "file"}, u.Scheme) || u.Fragment != "" {
-		return nil, errors.New("a repository's address is git+https://, git+ssh:// or git+file://, with ?ref=BRANCH and path=FOLDER as its options")
+		return nil, errors.New("a repository's address is git+https://, git+ssh:// or git+file://, " +
+			"with ?ref=BRANCH and path=FOLDER as its options")
 	}
 	query := u.Query()
 	b := &backend{branch: query.Get("ref"), folder: strings.Trim(query.Get("path"), "/"), opts: opts}
@@ -137,7 +139,8 @@ func (b *backend) fetch(ctx context.Context) (commit string, err error) {
 	case b.commit != "" && strings.Contains(listed, b.commit+"\t"+b.ref()):
 		return b.commit, nil
 	}
-	if _, err := b.run(ctx, nil, "fetch", "--quiet", "--depth=1", "--no-tags", b.remote, "+"+b.ref()+":"+b.ref()); err != nil {
+	if _, err := b.run(ctx, nil, "fetch", "--quiet", "--depth=1", "--no-tags",
+		b.remote, "+"+b.ref()+":"+b.ref()); err != nil {
 		return "", err
 	}
 	return b.run(ctx, nil, "rev-parse", "--verify", b.ref())
@@ -176,7 +179,9 @@ func (b *backend) list(ctx context.Context, commit string) (map[string]*file, er
 	for line := range strings.SplitSeq(tree, "\x00") {
 		about, path, _ := strings.Cut(line, "\t")
 		path, inside := strings.CutPrefix(path, b.folder)
-		if fields := strings.Fields(about); inside && len(fields) == 4 && strings.HasPrefix(fields[0], "100") && staged.ValidPath(path) && path != attributesPath {
+		fields := strings.Fields(about)
+		regular := len(fields) == 4 && strings.HasPrefix(fields[0], "100")
+		if inside && regular && staged.ValidPath(path) && path != attributesPath {
 			size, _ := strconv.ParseInt(fields[3], 10, 64)
 			files[path] = &file{Handle: object{id: fields[2]}, Size: size, Modified: time.Unix(seconds, 0)}
 		}

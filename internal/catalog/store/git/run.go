@@ -93,7 +93,8 @@ func (p *batch) read(b *backend, f *file) (data []byte, err error) {
 	if err == nil && header != fmt.Sprintf("%s blob %d\n", f.Handle.id, f.Size) {
 		err = errors.New(strings.TrimSpace(header))
 	}
-	if data = make([]byte, f.Size+1); err == nil { // with the line end that follows
+	data = make([]byte, f.Size+1)
+	if err == nil { // with the line end that follows
 		_, err = io.ReadFull(p.answers, data)
 	}
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -39,7 +40,8 @@ func (s *Store) Claim(ctx context.Context, addon, tag string, manifest bundle.Bl
 		return ocispec.Descriptor{}, err
 	}
 	slot := addonPrefix + addon + separator + digest.FromString(tag).Encoded()[:16] + separator
-	c := claimant{Store: s, addon: addon, slot: slot, content: slot + manifest.Digest.Encoded()[:16], firstSeen: map[string]time.Time{}}
+	c := claimant{Store: s, addon: addon, slot: slot, content: slot + manifest.Digest.Encoded()[:16],
+		firstSeen: map[string]time.Time{}}
 	for pause := 10 * time.Millisecond; ; pause = min(2*pause, claimLease/30) {
 		free, err := c.step(ctx)
 		if err != nil {
@@ -60,7 +62,7 @@ func (s *Store) Claim(ctx context.Context, addon, tag string, manifest bundle.Bl
 			}
 			return manifest.Descriptor, nil
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := retry.Sleep(ctx, pause); err != nil {
 			return ocispec.Descriptor{}, fmt.Errorf("waiting for another writer of %s:%s: %w", addon, tag, err)
 		}
 	}
@@ -73,15 +75,15 @@ type claimant struct {
 	slot, content string
 	firstSeen     map[string]time.Time
 
-	// own is our latest claim, made at since. It is empty while we stand back.
-	own          string
-	since        time.Time
-	standingBack bool
+	// own is our latest claim, made at since. It is empty while we yield to a rival.
+	own      string
+	since    time.Time
+	yielding bool
 }
 
 // step reports whether we hold a claim that no living rival disputes.
 func (c *claimant) step(ctx context.Context) (free bool, err error) {
-	if !c.standingBack && time.Since(c.since) > claimLease/3 {
+	if !c.yielding && time.Since(c.since) > claimLease/3 {
 		if err := c.withdraw(ctx); err != nil {
 			return false, err
 		}
@@ -91,7 +93,7 @@ func (c *claimant) step(ctx context.Context) (free bool, err error) {
 		}
 	}
 	var tags []string
-	if c.standingBack {
+	if c.yielding {
 		tags, err = c.Tags(ctx, layout.ChannelsRepo)
 	} else {
 		tags, err = c.snapshot(ctx, c.own, func(tag string) bool { return strings.HasPrefix(tag, c.slot) })
@@ -100,7 +102,8 @@ func (c *claimant) step(ctx context.Context) (free bool, err error) {
 		return false, err
 	}
 	rivals := c.rivals(tags)
-	if c.standingBack = len(rivals) > 0 && rivals[0] < c.content; c.standingBack {
+	c.yielding = len(rivals) > 0 && rivals[0] < c.content
+	if c.yielding {
 		return false, c.withdraw(ctx)
 	}
 	return c.own != "" && len(rivals) == 0, nil

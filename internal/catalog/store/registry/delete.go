@@ -27,7 +27,7 @@ func ChangeTag(name string, base uint64, id string) string {
 }
 
 // HeadTags returns, lowest first, the tags of a channel's heads and of the
-// notes that go with them: those of the current head, and all the earlier ones.
+// documents that go with them: those of the current head, and all the earlier ones.
 func HeadTags(tags []string, name string) (current, earlier []string) {
 	heads := headTags(tags, name)
 	for _, tag := range tags {
@@ -99,9 +99,10 @@ func (s *Store) deleteDocument(ctx context.Context, tag string) error {
 
 // DeleteTag implements [store.Deleter].
 func (s *Store) DeleteTag(ctx context.Context, repo, tag string, manifest digest.Digest) error {
-	err := s.remote.DeleteManifest(ctx, s.Repository(repo), manifest)
+	err := s.remote.DeleteManifest(ctx, s.Repository(repo), string(manifest))
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return fmt.Errorf("delete %s:%s, which the registry and the account must allow: %w", s.Repository(repo), tag, err)
+		return fmt.Errorf("delete %s:%s, which the registry and the account must allow: %w",
+			s.Repository(repo), tag, err)
 	}
 	return nil
 }

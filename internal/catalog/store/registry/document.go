@@ -17,18 +17,18 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-// A note is a manifest in ChannelsRepo that carries one document. A small one
+// Each document has a manifest in ChannelsRepo. A small one
 // rides in an annotation, so that reading or writing it is one request. A
-// large one is the first layer. The other layers are blobs that the note keeps
+// large one is the first layer. The other layers are blobs that the manifest keeps
 // from the registry's garbage collection.
 const (
 	documentAnnotation = "dev.bundlectl.document"
-	// tagAnnotation gives each note its own digest, so that each can be deleted alone.
+	// tagAnnotation gives each manifest its own digest, so that each can be deleted alone.
 	tagAnnotation  = "dev.bundlectl.tag"
 	maxInlineBytes = 32 << 10
 )
 
-// placeholder is every note's config. Registries that refuse unknown config
+// placeholder is every document's config. Registries that refuse unknown config
 // types and empty blobs take this one.
 var placeholder = bundle.NewBlob(ocispec.MediaTypeImageConfig,
 	[]byte(`{"architecture":"unknown","os":"unknown","rootfs":{"type":"layers","diff_ids":[]}}`))
@@ -115,7 +115,7 @@ func (s *Store) readDocument(ctx context.Context, tag string, limit int64) ([]by
 // tag a moment before it can be read. If it stays unreadable, the error is not
 // ErrNotFound, which would pass for a new channel.
 func (s *Store) readListed(ctx context.Context, tag string, limit int64) (data []byte, err error) {
-	err = settle(ctx, store.ErrNotFound, func() error {
+	err = briefly(store.ErrNotFound).Do(ctx, func() error {
 		data, err = s.readDocument(ctx, tag, limit)
 		return err
 	})

@@ -13,23 +13,30 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 )
 
-// errNotStored marks a manifest that is worth sending again.
-var errNotStored = errors.New("the manifest was not stored")
+var (
+	// ErrPlainHTTP marks a registry that has no TLS, where [Options.PlainHTTP] is not set.
+	ErrPlainHTTP = errors.New("speaks plain HTTP")
+	// ErrUnknownCA marks a registry whose certificate no trusted authority signed.
+	ErrUnknownCA = errors.New("its CA is not trusted")
+)
 
 // explain turns a failed request into an error that says what to do about it.
 func (r *Remote) explain(repo string, err error) error {
+	if err == nil {
+		return nil
+	}
 	host := r.registry.RegistryStr()
 	where := host + "/" + repo
 	answer, ok := errors.AsType[*transport.Error](err)
 	if !ok {
-		if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		for urlErr := new(url.Error); errors.As(err, &urlErr); {
 			err = urlErr.Err // the URL may carry an upload's token
 		}
 		if errors.Is(err, http.ErrSchemeMismatch) {
-			return fmt.Errorf("%s speaks plain HTTP; pass --plain-http if that is what you expect", host)
+			return fmt.Errorf("%s %w", host, ErrPlainHTTP)
 		}
 		if errors.As(err, new(x509.UnknownAuthorityError)) {
-			return fmt.Errorf("%s: %w; pass --ca-file with its CA's certificate", host, err)
+			return fmt.Errorf("%s: %w: %w", host, ErrUnknownCA, err)
 		}
 		return fmt.Errorf("%s: %w", where, err)
 	}
@@ -40,9 +47,11 @@ func (r *Remote) explain(repo string, err error) error {
 	case status == http.StatusNotFound:
 		return fmt.Errorf("%w in %s (%s)", store.ErrNotFound, where, reason)
 	case status == http.StatusUnauthorized:
-		return fmt.Errorf("%s refused the credentials for %s, or none were found (%s); run \"docker login %s\"", host, repo, reason, host)
+		return fmt.Errorf("%s refused the credentials for %s, or none were found (%s); run \"docker login %s\"",
+			host, repo, reason, host)
 	case status == http.StatusForbidden:
-		return fmt.Errorf("%s denied access to %s (%s); check the account's permissions and that the repository exists", host, repo, reason)
+		return fmt.Errorf("%s denied access to %s (%s); check the account's permissions and that the repository exists",
+			host, repo, reason)
 	case strings.Contains(reason, "BLOB_UNKNOWN"):
 		return fmt.Errorf("%s: %w: %s", where, errNotStored, reason)
 	case status/100 == 4 && status != http.StatusTooManyRequests:

@@ -353,7 +353,7 @@ func TestAPrivateCA(t *testing.T) {
 	address := "oci://" + server.Listener.Addr().String() + "/addons"
 
 	_, err = open(t, address).Catalog(t.Context())
-	wantError(t, err, "unknown authority", "--ca-file")
+	wantError(t, err, "unknown authority", registry.ErrUnknownCA.Error())
 	roundTrip(t, func() store.Store {
 		s, err := catalog.Open(t.Context(), address, catalog.Options{Use: catalog.Publish, CAFile: ca.File})
 		must(t, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -29,7 +30,7 @@ var (
 
 const (
 	maxChangeBytes = 256 << 20
-	// maxReferences holds a note well under the size that registries take.
+	// maxReferences holds a manifest well under the size that registries take.
 	maxReferences = 5000
 )
 
@@ -93,7 +94,8 @@ func (s *Store) highest(ctx context.Context, tags []string, name string) ([]byte
 	}
 	// A head under a tag that overstates its sequence would hide every later write.
 	if head, err := channel.ParseHead(data); err == nil && headTag(name, head.Sequence, data) != tag {
-		return nil, fmt.Errorf("%w: %s holds another head (sequence %d) than its tag names; delete that tag", bundle.ErrIntegrity, s.where(tag), head.Sequence)
+		return nil, fmt.Errorf("%w: %s holds another head (sequence %d) than its tag names; delete that tag",
+			bundle.ErrIntegrity, s.where(tag), head.Sequence)
 	}
 	s.remember(name, tag, data)
 	return data, nil
@@ -116,9 +118,10 @@ func (s *Store) changes(tags []string, name string) []store.Change {
 	for _, tag := range tags {
 		if m := changePattern.FindStringSubmatch(tag); m != nil && m[1] == name {
 			base, _ := strconv.ParseUint(m[2], 10, 64) // twelve digits at most
-			changes = append(changes, store.Change{Base: base, ID: m[3], Where: s.where(tag), Read: func(ctx context.Context) ([]byte, error) {
-				return s.readListed(ctx, tag, maxChangeBytes)
-			}})
+			changes = append(changes, store.Change{Base: base, ID: m[3], Where: s.where(tag),
+				Read: func(ctx context.Context) ([]byte, error) {
+					return s.readListed(ctx, tag, maxChangeBytes)
+				}})
 		}
 	}
 	return changes
@@ -166,7 +169,7 @@ func (s *Store) snapshot(ctx context.Context, own string, relevant func(tag stri
 		}
 		tags = slices.DeleteFunc(tags, func(tag string) bool { return !relevant(tag) })
 		if !slices.Contains(tags, own) {
-			if err := sleep(ctx, pause); err != nil {
+			if err := retry.Sleep(ctx, pause); err != nil {
 				return nil, err
 			}
 			pause = min(2*pause, 2*time.Second)
@@ -178,17 +181,8 @@ func (s *Store) snapshot(ctx context.Context, own string, relevant func(tag stri
 	return nil, fmt.Errorf("%s was written, but no steady listing of tags has shown it; try again", s.where(own))
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
-// putHead stores a head under a note that keeps its new blobs. Older blobs are
-// kept by the notes of the heads that brought them.
+// putHead stores a head under a manifest that keeps its new blobs. Older blobs are
+// kept by the manifests of the heads that brought them.
 func (s *Store) putHead(ctx context.Context, name string, next *store.Next) error {
 	blobs := next.Blobs()
 	if err := s.putMissing(ctx, blobs...); err != nil {

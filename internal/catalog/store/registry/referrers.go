@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
-	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -26,19 +25,16 @@ func ReferrersTag(d digest.Digest) string {
 
 // Referrers asks the referrers API for the manifests whose subject is d, and
 // returns them as one index. With no such API, or no referrers, it fails with
-// [store.ErrNotFound].
+// [store.ErrNotFound]. remote.Referrers would read only the first page.
 func (r *Remote) Referrers(ctx context.Context, repo string, d digest.Digest) (bundle.Blob, error) {
 	all := ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex}
 	budget := int64(MaxManifestBytes)
 	for target := "referrers/" + string(d); target != ""; {
-		resp, err := r.do(ctx, request{method: http.MethodGet, repo: repo, target: target, header: http.Header{"Accept": {all.MediaType}}}) //nolint:bodyclose // ReadAll closes it
-		if errors.Is(err, store.ErrRefused) {                                                                                               // older registries answer an unknown route with 400 or 405
+		req := request{repo: repo, target: target, header: http.Header{"Accept": {all.MediaType}}}
+		resp, data, err := r.read(ctx, req, max(budget, 0))
+		if errors.Is(err, store.ErrRefused) { // older registries answer an unknown route with 400 or 405
 			break
 		} else if err != nil {
-			return bundle.Blob{}, err
-		}
-		data, err := layout.ReadAll(resp.Body, max(budget, 0))
-		if err != nil {
 			return bundle.Blob{}, fmt.Errorf("the referrers of %s: %w", d, err)
 		}
 		var page ocispec.Index
@@ -55,7 +51,8 @@ func (r *Remote) Referrers(ctx context.Context, repo string, d digest.Digest) (b
 	if len(all.Manifests) == 0 {
 		return bundle.Blob{}, fmt.Errorf("referrers of %s: %w", d, store.ErrNotFound)
 	}
-	slices.SortFunc(all.Manifests, func(a, b ocispec.Descriptor) int { return strings.Compare(string(a.Digest), string(b.Digest)) })
+	slices.SortFunc(all.Manifests,
+		func(a, b ocispec.Descriptor) int { return strings.Compare(string(a.Digest), string(b.Digest)) })
 	data, err := json.Marshal(all)
 	return bundle.NewBlob(all.MediaType, data), err
 }

@@ -50,16 +50,20 @@ type Store struct {
 func Open(address string, opts Options) (*Store, error) {
 	host, path, _ := strings.Cut(strings.TrimPrefix(address, "oci://"), "/")
 	if strings.Contains(address, "@") { // a password may hold a slash
-		return nil, errors.New(`a registry's address cannot hold a digest or credentials: want oci://HOST/PATH, and use "docker login"`)
+		return nil, errors.New(`a registry's address cannot hold a digest or credentials: want oci://HOST/PATH, ` +
+			`and use "docker login"`)
 	}
-	if path = strings.TrimSuffix(path, "/"); path != "" && layout.CheckRepo(path) != nil {
-		return nil, fmt.Errorf("%s is not a catalog's address: want oci://HOST/PATH, in lower case and with no tag", address)
+	path = strings.TrimSuffix(path, "/")
+	if path != "" && layout.CheckRepo(path) != nil {
+		return nil, fmt.Errorf("%s is not a catalog's address: want oci://HOST/PATH, in lower case and with no tag",
+			address)
 	}
 	remote, err := NewRemote(host, opts)
 	if err != nil {
 		return nil, err
 	}
-	return &Store{remote: remote, host: host, path: path, heads: map[string]taggedHead{}, marked: map[string]bool{}}, nil
+	return &Store{remote: remote, host: host, path: path, heads: map[string]taggedHead{},
+		marked: map[string]bool{}}, nil
 }
 
 func (s *Store) String() string { return strings.TrimSuffix("oci://"+s.host+"/"+s.path, "/") }
@@ -165,18 +169,19 @@ func (s *Store) Stat(ctx context.Context, repo string, d digest.Digest) (ocispec
 	// Blobs first: some registries answer 500 when asked for one as a manifest.
 	found, err := s.remote.StatBlob(ctx, s.Repository(repo), d)
 	if errors.Is(err, store.ErrNotFound) {
-		return s.remote.StatManifest(ctx, s.Repository(repo), d)
+		return s.remote.StatManifest(ctx, s.Repository(repo), string(d))
 	}
 	return found, err
 }
 
 // Exists implements [store.Registry].
 func (s *Store) Exists(ctx context.Context, repo string, d ocispec.Descriptor) (bool, error) {
-	stat := s.remote.StatBlob
+	var err error
 	if IsManifest(d.MediaType) {
-		stat = s.remote.StatManifest
+		_, err = s.remote.StatManifest(ctx, s.Repository(repo), string(d.Digest))
+	} else {
+		_, err = s.remote.StatBlob(ctx, s.Repository(repo), d.Digest)
 	}
-	_, err := stat(ctx, s.Repository(repo), d.Digest)
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}

@@ -16,9 +16,14 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
 )
 
 // Options says how to reach a registry.
@@ -34,9 +39,9 @@ type Options struct {
 	Write bool
 }
 
-// Remote speaks the distribution protocol to one host. Signing in is
-// go-containerregistry's; the requests are our own, since they must take no
-// round trip that is not needed and must tell corruption from other failures.
+// Remote speaks the distribution protocol to one host, through
+// go-containerregistry. A method that makes its own request says why, and
+// library_test.go shows that the reason still holds.
 type Remote struct {
 	registry name.Registry
 	opts     Options
@@ -48,10 +53,6 @@ type Remote struct {
 	authAt    time.Time
 	sessions  map[string]func() (http.RoundTripper, error) // by repository
 }
-
-// credentialsAge is how long credentials from a file or helper are used before
-// they are looked up again, so that a server sees a rotated password.
-const credentialsAge = 5 * time.Minute
 
 // NewRemote returns a client for a host. It makes no request yet.
 func NewRemote(host string, opts Options) (*Remote, error) {
@@ -81,7 +82,8 @@ func isLoopback(host string) bool {
 // speaksTLS only looks: the requests that follow verify the certificate.
 func speaksTLS(host string) bool {
 	u := url.URL{Host: host}
-	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: 2 * time.Second}, "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), nil)
+	conn, err := tls.DialWithDialer(&net.Dialer{Timeout: 2 * time.Second}, "tcp",
+		net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "443")), nil)
 	if err == nil {
 		_ = conn.Close()
 		return true
@@ -89,7 +91,21 @@ func speaksTLS(host string) bool {
 	return errors.As(err, new(*tls.CertificateVerificationError))
 }
 
-// request is one call to a repository.
+func (r *Remote) reference(repo, reference string) name.Reference {
+	if strings.Contains(reference, ":") {
+		return r.registry.Repo(repo).Digest(reference)
+	}
+	return r.registry.Repo(repo).Tag(reference)
+}
+
+// options makes package remote use our session. To a transport that it has
+// wrapped itself, it adds no ping and no retries of its own.
+func (r *Remote) options(ctx context.Context, repo string) []remote.Option {
+	wrapped, _ := transport.FromToken(r.registry, authn.Anonymous, session{r, repo}, &transport.Challenge{}, nil)
+	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(wrapped)}
+}
+
+// request is a call to a repository that package remote cannot make for us.
 type request struct {
 	method, repo string
 	// target is a path below the repository, or a whole URL from the registry.
@@ -101,14 +117,21 @@ type request struct {
 
 // do returns a response with a 2xx status, or an error that says why not.
 func (r *Remote) do(ctx context.Context, req request) (*http.Response, error) {
-	resp, err := r.send(ctx, req)
-	if err == nil && resp.StatusCode == http.StatusUnauthorized {
-		// Either this is the first request, or the credentials have grown old.
-		_ = resp.Body.Close()
-		if err = r.signIn(ctx); err == nil {
-			resp, err = r.send(ctx, req)
-		}
+	target := req.target
+	if !strings.Contains(target, "://") {
+		target = r.scheme() + "://" + r.registry.RegistryStr() + "/v2/" + req.repo + "/" + target
 	}
+	out, err := http.NewRequestWithContext(ctx, req.method, target, nil)
+	if err != nil {
+		return nil, r.explain(req.repo, err)
+	}
+	if req.header != nil {
+		out.Header = req.header
+	}
+	if req.body != nil && req.size > 0 {
+		out.ContentLength, out.GetBody = req.size, req.body
+	}
+	resp, err := session{r, req.repo}.RoundTrip(out)
 	if err == nil && resp.StatusCode/100 != 2 {
 		err = transport.CheckError(resp)
 		_ = resp.Body.Close()
@@ -119,154 +142,36 @@ func (r *Remote) do(ctx context.Context, req request) (*http.Response, error) {
 	return resp, nil
 }
 
-func (r *Remote) send(ctx context.Context, req request) (*http.Response, error) {
-	session, err := r.session(ctx, req.repo)
+// response is one whose body is closed.
+type response struct{ *http.Response }
+
+func (r response) digest() digest.Digest { return digest.Digest(r.Header.Get("Docker-Content-Digest")) }
+
+// call is do for requests whose answer is in the headers.
+func (r *Remote) call(ctx context.Context, req request) (response, error) {
+	resp, err := r.do(ctx, req)
 	if err != nil {
-		return nil, err
+		return response{}, err
 	}
-	target := req.target
-	if !strings.Contains(target, "://") {
-		target = r.scheme() + "://" + r.registry.RegistryStr() + "/v2/" + req.repo + "/" + target
-	}
-	out, err := http.NewRequestWithContext(ctx, req.method, target, nil)
-	if err != nil {
-		return nil, err
-	}
-	if out.URL.Scheme != "https" && r.scheme() == "https" {
-		return nil, fmt.Errorf("the registry sent us from https to %s://%s", out.URL.Scheme, out.URL.Host)
-	}
-	for key, values := range req.header {
-		out.Header[key] = values
-	}
-	if req.body != nil && req.size > 0 {
-		out.ContentLength, out.GetBody = req.size, func() (io.ReadCloser, error) { return req.body() }
-		if out.Body, err = req.body(); err != nil {
-			return nil, err
-		}
-	}
-	return (&http.Client{Transport: session}).Do(out)
+	_, _ = io.CopyN(io.Discard, resp.Body, 4096) // so that the connection is kept
+	return response{resp}, resp.Body.Close()
 }
 
-// signIn learns how the registry wants to be addressed, and finds credentials.
-func (r *Remote) signIn(ctx context.Context) (err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.challenge != nil && time.Since(r.authAt) < time.Second { // a neighbour just did
-		return nil
-	}
-	challenge, err := transport.Ping(ctx, r.registry, onlyScheme{r.scheme(), r.opts.Transport})
-	if err != nil {
-		return err
-	}
-	if err := r.findCredentials(ctx); err != nil {
-		return err
-	}
-	r.challenge = challenge
-	return nil
-}
-
-func (r *Remote) findCredentials(ctx context.Context) error {
-	auth, err := authn.Resolve(ctx, r.opts.Keychain, r.registry)
-	if err != nil {
-		return fmt.Errorf("find credentials: %w", err)
-	}
-	r.auth, r.authAt, r.sessions = auth, time.Now(), map[string]func() (http.RoundTripper, error){}
-	return nil
-}
-
-// session returns the transport that carries a repository's credentials.
-func (r *Remote) session(ctx context.Context, repo string) (http.RoundTripper, error) {
-	r.mu.Lock()
-	if r.challenge == nil {
-		r.mu.Unlock()
-		return r.opts.Transport, nil
-	}
-	if time.Since(r.authAt) > credentialsAge {
-		_ = r.findCredentials(ctx) // the old ones may still do
-	}
-	open, ok := r.sessions[repo]
-	if !ok {
-		auth, challenge := r.auth, r.challenge
-		// Other requests will share the token, so it must outlive this one.
-		open = sync.OnceValues(func() (http.RoundTripper, error) {
-			return r.openSession(context.WithoutCancel(ctx), repo, auth, challenge)
-		})
-		r.sessions[repo] = open
-	}
-	r.mu.Unlock()
-	session, err := open()
-	if err != nil {
-		r.mu.Lock()
-		delete(r.sessions, repo)
-		r.mu.Unlock()
-	}
-	return session, err
-}
-
-func (r *Remote) openSession(ctx context.Context, repo string, auth authn.Authenticator, challenge *transport.Challenge) (http.RoundTripper, error) {
-	token := &transport.Token{}
-	if strings.EqualFold(challenge.Scheme, "bearer") {
-		actions := transport.PullScope
-		if r.opts.Write {
-			actions = transport.PushScope
-		}
-		config, err := authn.Authorization(ctx, auth)
+// read gets a body of at most limit bytes. The transport cannot repeat a request
+// whose answer has begun, so one that breaks off is asked for again here.
+func (r *Remote) read(ctx context.Context, req request, limit int64) (resp response, data []byte, err error) {
+	req.method = http.MethodGet
+	brokeOff := func(err error) bool { return resp.Response != nil && !errors.Is(err, bundle.ErrIntegrity) }
+	err = retry.Policy{If: brokeOff, Attempts: 3}.Do(ctx, func() error {
+		resp.Response, err = r.do(ctx, req) //nolint:bodyclose // ReadAll closes it
 		if err != nil {
-			return nil, err
+			return err
 		}
-		if token.Token = config.RegistryToken; token.Token == "" {
-			scopes := []string{"repository:" + repo + ":" + actions}
-			if token, err = transport.Exchange(ctx, r.registry, auth, r.opts.Transport, scopes, challenge); err != nil {
-				return nil, err
-			}
-			token.Token = cmp.Or(token.AccessToken, token.Token)
+		data, err = layout.ReadAll(resp.Body, limit)
+		if err != nil {
+			return fmt.Errorf("read %s%s: %w", r.registry, resp.Request.URL.Path, err)
 		}
-	}
-	return transport.FromToken(r.registry, auth, rewind{r.opts.Transport}, challenge, token)
-}
-
-// onlyScheme keeps the library's ping from trying a scheme that we did not choose.
-type onlyScheme struct {
-	scheme string
-	next   http.RoundTripper
-}
-
-func (o onlyScheme) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.Response == nil && req.URL.Scheme != o.scheme {
-		return nil, errors.ErrUnsupported
-	}
-	return o.next.RoundTrip(req)
-}
-
-// rewind starts a body afresh: the library sends a request again, as it is,
-// after it has renewed a token.
-type rewind struct{ next http.RoundTripper }
-
-func (w rewind) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := w.next.RoundTrip(req)
-	if err == nil && resp.StatusCode == http.StatusUnauthorized && req.GetBody != nil {
-		req.Body = &lazyBody{open: req.GetBody}
-	}
-	return resp, err
-}
-
-type lazyBody struct {
-	open func() (io.ReadCloser, error)
-	body io.ReadCloser
-}
-
-func (b *lazyBody) Read(p []byte) (n int, err error) {
-	if b.body == nil {
-		if b.body, err = b.open(); err != nil {
-			return 0, err
-		}
-	}
-	return b.body.Read(p)
-}
-
-func (b *lazyBody) Close() error {
-	if b.body == nil {
 		return nil
-	}
-	return b.body.Close()
+	})
+	return resp, data, err
 }

@@ -182,7 +182,8 @@ func (s *Files[H]) change(ctx context.Context, path string, content func() (*Fil
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.changed = s.changed || s.files[path] != f
-	if s.files[path] = f; f == nil {
+	s.files[path] = f
+	if f == nil {
 		delete(s.files, path)
 	}
 	return nil

@@ -86,7 +86,8 @@ func (p place) is(what string, err, want error) {
 // Bundle returns a small bundle whose objects differ with content.
 func Bundle(t testing.TB, name, version, content string) *bundle.Bundle {
 	t.Helper()
-	objects, err := manifest.Parse("test.yaml", fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {content: %q}}", name, content))
+	objects, err := manifest.Parse("test.yaml",
+		fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: %s}, data: {content: %q}}", name, content))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -198,9 +199,11 @@ func testNames(t *testing.T, p place) {
 func testTags(t *testing.T, p place) {
 	const image = layout.ImagesPrefix + "quay.example/team/tool"
 	old, now := Bundle(t, "app", "8.7.3+unicode", "old"), Bundle(t, "app", "8.7.3+unicode", "now")
-	index, err := json.Marshal(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{old.Manifest.Descriptor}})
+	index, err := json.Marshal(ocispec.Index{Versioned: specs.Versioned{SchemaVersion: 2},
+		MediaType: ocispec.MediaTypeImageIndex, Manifests: []ocispec.Descriptor{old.Manifest.Descriptor}})
 	p.ok(err)
-	want := map[[2]string]bundle.Blob{{"app", "8.7.3_unicode"}: now.Manifest, {image, "v1"}: bundle.NewBlob(ocispec.MediaTypeImageIndex, index)}
+	want := map[[2]string]bundle.Blob{{"app", "8.7.3_unicode"}: now.Manifest,
+		{image, "v1"}: bundle.NewBlob(ocispec.MediaTypeImageIndex, index)}
 	p.use(func(ctx context.Context, s store.Store) {
 		p.ok(store.PutAll(ctx, s, "app", old.ConfigBlob, old.Layer, now.ConfigBlob, now.Layer))
 		p.ok(s.SetTag(ctx, "app", "8.7.3_unicode", old.Manifest))
@@ -287,7 +290,8 @@ func testPublishing(t *testing.T, p place) {
 	p.use(func(ctx context.Context, s store.Store) {
 		p.ok(Push(ctx, s, a, b))
 		p.ok(Push(ctx, s, a))
-		p.is("other objects", Push(ctx, s, Bundle(t, "c", "1.0.0", ""), Bundle(t, "a", "1.0.0", "other")), publish.ErrImmutable)
+		p.is("other objects",
+			Push(ctx, s, Bundle(t, "c", "1.0.0", ""), Bundle(t, "a", "1.0.0", "other")), publish.ErrImmutable)
 		_, err := s.Tag(ctx, "c", "1.0.0")
 		p.is("a bundle that came with a refused one", err, store.ErrNotFound)
 	})
@@ -341,7 +345,8 @@ func testRivals(t *testing.T, p place) {
 			t.Fatalf("%d of %d rivals succeeded", len(winners), len(bundles))
 		}
 		p.use(func(ctx context.Context, s store.Store) {
-			if d, err := s.Tag(ctx, "app", winners[0].Config.Version); err != nil || d.Digest != winners[0].Manifest.Digest {
+			if d, err := s.Tag(ctx, "app", winners[0].Config.Version); err != nil ||
+				d.Digest != winners[0].Manifest.Digest {
 				t.Errorf("the version is %s (%v), which is not the winner's", d.Digest, err)
 			}
 		})

@@ -72,7 +72,8 @@ func (b *backend) Load(ctx context.Context) (map[string]*file, error) {
 		return nil, err
 	case !info.Mode().IsRegular():
 		return nil, fmt.Errorf("%s is named like an archive, but is not a file", b.path)
-	case b.info != nil && os.SameFile(info, b.info) && info.Size() == b.info.Size() && info.ModTime().Equal(b.info.ModTime()):
+	case b.info != nil && os.SameFile(info, b.info) && info.Size() == b.info.Size() &&
+		info.ModTime().Equal(b.info.ModTime()):
 		return nil, nil
 	}
 	f, err := os.Open(b.path)
@@ -121,11 +122,13 @@ func scan(ctx context.Context, f *os.File, size int64, files map[string]*file) e
 			return fmt.Errorf("it has more than the limit of %d entries", maxEntries)
 		}
 		offset, _ := at.Seek(0, io.SeekCurrent)
-		entry := &file{Handle: place{in: f, name: path.Clean(h.Name), start: end, offset: offset}, Size: h.Size, Modified: h.ModTime}
+		entry := &file{Handle: place{in: f, name: path.Clean(h.Name), start: end, offset: offset}, Size: h.Size,
+			Modified: h.ModTime}
 		if err := add(files, h, entry); err != nil {
 			return err
 		}
-		if end = offset; h.Typeflag == tar.TypeReg {
+		end = offset
+		if h.Typeflag == tar.TypeReg {
 			end += padded(h.Size)
 		}
 	}

@@ -78,7 +78,8 @@ func (b *backend) recover(ctx context.Context) (map[string]*file, error) {
 	_ = scan(ctx, b.partial, info.Size(), files) // it ends where that run did
 	for name, f := range files {
 		d, isBlob := layout.ParseBlobPath(name)
-		_, err := io.Copy(io.Discard, bundle.Verified(io.NopCloser(content(f)), ocispec.Descriptor{Digest: d, Size: f.Size}))
+		_, err := io.Copy(io.Discard,
+			bundle.Verified(io.NopCloser(content(f)), ocispec.Descriptor{Digest: d, Size: f.Size}))
 		if err != nil || !isBlob || name != f.Handle.name {
 			delete(files, name)
 		} else {
@@ -131,7 +132,8 @@ func (b *backend) Save(ctx context.Context, files map[string]*file) error {
 			written[f] = name
 			_, err = b.append(&tar.Header{Name: name, Size: f.Size, ModTime: f.Modified}, content(f))
 		case first != name:
-			_, err = b.append(&tar.Header{Name: name, Typeflag: tar.TypeLink, Linkname: first, ModTime: f.Modified}, bytes.NewReader(nil))
+			_, err = b.append(&tar.Header{Name: name, Typeflag: tar.TypeLink, Linkname: first, ModTime: f.Modified},
+				bytes.NewReader(nil))
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
@@ -175,11 +177,13 @@ func (b *backend) compact(files map[string]*file) (map[*file]string, error) {
 		}
 	}
 	var end int64
-	for _, f := range slices.SortedFunc(maps.Keys(written), func(x, y *file) int { return cmp.Compare(x.Handle.start, y.Handle.start) }) {
+	byStart := func(x, y *file) int { return cmp.Compare(x.Handle.start, y.Handle.start) }
+	for _, f := range slices.SortedFunc(maps.Keys(written), byStart) {
 		p := &f.Handle
 		header := p.offset - p.start
 		if p.start != end {
-			if _, err := io.Copy(io.NewOffsetWriter(b.partial, end), io.NewSectionReader(b.partial, p.start, header+f.Size)); err != nil {
+			entry := io.NewSectionReader(b.partial, p.start, header+f.Size)
+			if _, err := io.Copy(io.NewOffsetWriter(b.partial, end), entry); err != nil {
 				return nil, err
 			}
 			p.start, p.offset = end, end+header
