@@ -8,6 +8,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/version"
@@ -30,10 +32,7 @@ type Options struct {
 
 // Config returns the address of the cluster and the credentials for it.
 func Config(opts Options) (*rest.Config, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = opts.Kubeconfig
-	rules.MigrationRules = nil // reading must not write to the user's home
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loadingRules(opts.Kubeconfig),
 		&clientcmd.ConfigOverrides{CurrentContext: opts.Context}).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, ErrNone
@@ -43,6 +42,22 @@ func Config(opts Options) (*rest.Config, error) {
 	config.UserAgent = "bundlectl"
 	config.QPS = -1 // callers bound their concurrency, and the server has its own fairness
 	return config, nil
+}
+
+// Contexts returns the names of a kubeconfig's contexts, in no order.
+func Contexts(kubeconfig string) ([]string, error) {
+	config, err := loadingRules(kubeconfig).Load()
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig: %w", err)
+	}
+	return slices.Collect(maps.Keys(config.Contexts)), nil
+}
+
+func loadingRules(kubeconfig string) *clientcmd.ClientConfigLoadingRules {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // reading must not write to the user's home
+	return rules
 }
 
 // Version asks the cluster that opts choose for its version.

@@ -24,6 +24,7 @@ import (
 	"bundlectl.dev/internal/catalog/verify"
 	"bundlectl.dev/internal/cli"
 	"bundlectl.dev/internal/cluster/apply"
+	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/internal/server"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
@@ -53,6 +54,8 @@ var written = map[string]any{
 	"ChannelTable":   cli.ChannelTable{},
 	"Diff":           diff.Report{},
 	"EntryList":      channel.EntryList{},
+	"FleetPlan":      fleet.Plan{},
+	"FleetStatus":    fleet.Status{},
 	"GCReport":       gc.Report{},
 	"ImportReport":   cli.ImportReport{},
 	"InitReport":     cli.InitReport{},
