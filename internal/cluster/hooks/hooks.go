@@ -1,0 +1,74 @@
+// Package hooks runs the objects that carry Helm's hook annotations, as Helm does.
+// It records its [Progress], so that a run which was killed can be resumed.
+package hooks
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"bundlectl.dev/pkg/manifest"
+)
+
+// Operation is what is being done to an add-on.
+type Operation string
+
+// The operations.
+const (
+	Install  Operation = "install"
+	Upgrade  Operation = "upgrade"
+	Rollback Operation = "rollback"
+	Delete   Operation = "delete"
+)
+
+// Event is a moment at which hooks run, such as pre-install.
+type Event string
+
+// Pre is the event before the operation.
+func (o Operation) Pre() Event { return Event("pre-" + o) }
+
+// Post is the event after the operation.
+func (o Operation) Post() Event { return Event("post-" + o) }
+
+// IsPost reports whether the event comes after its operation.
+func (e Event) IsPost() bool { return strings.HasPrefix(string(e), "post-") }
+
+// RunsOn reports whether a hook runs before or after one of the operations.
+func RunsOn(hook manifest.Object, operations ...Operation) bool {
+	return slices.ContainsFunc(operations, func(o Operation) bool { return has(hook, o.Pre()) || has(hook, o.Post()) })
+}
+
+func has(hook manifest.Object, event Event) bool {
+	return annotations(hook).RunsOn(string(event))
+}
+
+// For returns an event's hooks in the order in which they run: by weight, then by
+// name, and otherwise as they are given.
+func For(all []manifest.Object, event Event) []manifest.Object {
+	due := slices.DeleteFunc(slices.Clone(all), func(hook manifest.Object) bool { return !has(hook, event) })
+	slices.SortStableFunc(due, func(a, b manifest.Object) int {
+		return cmp.Or(cmp.Compare(annotations(a).Weight, annotations(b).Weight), cmp.Compare(a.Name(), b.Name()))
+	})
+	return due
+}
+
+func annotations(hook manifest.Object) manifest.Hook {
+	h, _ := hook.Hook()
+	return h
+}
+
+// The delete policies.
+const (
+	beforeCreation = "before-hook-creation"
+	onSuccess      = "hook-succeeded"
+	onFailure      = "hook-failed"
+)
+
+func hasPolicy(hook manifest.Object, policy string) bool {
+	return slices.Contains(annotations(hook).DeletePolicies, policy)
+}
+
+// isTask reports whether a hook runs to an end, which is waited for.
+func isTask(hook manifest.Object) bool {
+	return hook.Group() == "batch" && hook.Kind() == "Job" || hook.Group() == "" && hook.Kind() == "Pod"
+}
