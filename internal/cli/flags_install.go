@@ -21,9 +21,12 @@ type installFlags struct {
 func (f *installFlags) add(cmd *cobra.Command) {
 	addKubeconfigFlags(cmd, &f.target)
 	cmd.Flags().DurationVar(&f.Timeout, "timeout", 5*time.Minute, "the longest `time` that any one wait may take")
-	cmd.Flags().BoolVar(&f.Allow.CRDs, "delete-crds", false, "delete CRDs that are no longer wanted, and every resource of their kinds")
-	cmd.Flags().BoolVar(&f.Allow.Namespaces, "delete-namespaces", false, "delete Namespaces that no add-on wants, and all that they hold")
-	cmd.Flags().BoolVar(&f.Allow.Volumes, "delete-volumes", false, "delete volume claims that are no longer wanted, and their data")
+	cmd.Flags().BoolVar(&f.Allow.CRDs, "delete-crds", false,
+		"delete CRDs that are no longer wanted, and every resource of their kinds")
+	cmd.Flags().BoolVar(&f.Allow.Namespaces, "delete-namespaces", false,
+		"delete Namespaces that no add-on wants, and all that they hold")
+	cmd.Flags().BoolVar(&f.Allow.Volumes, "delete-volumes", false,
+		"delete volume claims that are no longer wanted, and their data")
 }
 
 // run calls do, and prints each add-on's result as it comes, or under -o json
@@ -35,7 +38,9 @@ func (f *installFlags) run(a *app, do func(apply.Options) (*apply.Report, error)
 	opts := f.Options
 	opts.OptionName = func(option string) string { return "--" + option }
 	opts.Progress = func(text string) { a.notef("%s", text) }
+	printed := map[*apply.Result]int{}
 	opts.Done = func(r *apply.Result) {
+		printed[r] = len(r.Changes)
 		a.warn(r.Warnings...)
 		if a.output != "json" {
 			_ = a.report(nil, func(p *printer) { printResult(p, r, opts.DryRun) })
@@ -46,9 +51,15 @@ func (f *installFlags) run(a *app, do func(apply.Options) (*apply.Report, error)
 		return cmp.Or(err, a.report(report, nil))
 	}
 	for _, r := range report.Addons {
-		if r.Health != nil && r.Health.Healthy() {
-			_ = a.report(nil, func(p *printer) { p.linef("%s is healthy", r.Name) })
-		}
+		_ = a.report(nil, func(p *printer) {
+			later := r.Changes[printed[r]:]
+			if r.Health != nil && r.Health.Healthy() {
+				p.linef("%s is healthy", r.Name)
+			} else if len(later) > 0 {
+				p.linef("%s:", r.Name)
+			}
+			printChanges(p, later)
+		})
 	}
 	return err
 }
@@ -73,14 +84,29 @@ func printResult(p *printer, r *apply.Result, dryRun bool) {
 		outcome += " (dry run)"
 	}
 	p.linef("%s: %s", strings.TrimSpace(r.Name+" "+cmp.Or(r.Version, r.Previous)), outcome)
-	for _, change := range r.Changes {
+	printChanges(p, r.Changes)
+}
+
+func printChanges(p *printer, changes []apply.Change) {
+	relabelled := 0
+	for _, change := range changes {
+		if change.OnlyLabels {
+			relabelled++
+			continue
+		}
 		line := fmt.Sprintf("  %-10s  %s", change.Action, change.Ref)
 		if change.Reason != "" {
 			line += ": " + change.Reason
 		}
 		p.linef("%s", line)
+		for _, drift := range change.Reverted {
+			p.linef("    replaced %s, which %s had set", drift.Path, drift.Manager)
+		}
 		for diff := range strings.Lines(change.Diff) {
 			p.linef("    %s", strings.TrimSuffix(diff, "\n"))
 		}
+	}
+	if relabelled > 0 {
+		p.linef("  %-10s  %s, with no change but to labels", apply.Adopted, count(relabelled, "object"))
 	}
 }

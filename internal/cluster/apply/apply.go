@@ -129,13 +129,11 @@ func (c *Cluster) Apply(ctx context.Context, selection *addon.Selection, opts Op
 		}
 		r.Done(rel.result)
 	}
-	for _, rel := range releases {
-		if rel.transfers && rel.result.Err == nil && !r.DryRun {
-			rel.result.fail(rel.forgetTransferred(ctx))
-		}
+	if !r.DryRun {
+		r.finish(ctx, releases)
 	}
-	// What replaces an add-on must be in place before that add-on goes.
 	if len(leaving) > 0 {
+		// What replaces an add-on must be in place before that add-on goes.
 		if err := r.err(); err != nil {
 			return r.report, fmt.Errorf("%w\nno add-on was removed", err)
 		}
@@ -143,10 +141,23 @@ func (c *Cluster) Apply(ctx context.Context, selection *addon.Selection, opts Op
 			return r.report, err
 		}
 	}
-	if r.Wait && !r.DryRun {
-		r.waitForHealth(ctx, releases)
-	}
 	return r.report, r.err()
+}
+
+// finish does what comes after every add-on has been written, since one may need another to become healthy.
+func (r *run) finish(ctx context.Context, releases []*release) {
+	for _, rel := range releases {
+		if rel.result.Err == nil {
+			rel.result.fail(rel.forgetTransferred(ctx))
+		}
+	}
+	if !r.Wait {
+		return
+	}
+	r.waitForHealth(ctx, releases)
+	for _, rel := range releases {
+		rel.result.fail(rel.pruneAfterHealth(ctx))
+	}
 }
 
 // prepare works out every add-on's objects, and refuses two that want the same one.
@@ -157,7 +168,11 @@ func (r *run) prepare(
 		r.custom.Learn(chosen.Objects)
 	}
 	for _, chosen := range selection.Addons {
-		rel := &release{run: r, addon: chosen, result: &Result{Name: chosen.Name, Version: chosen.Version, Changes: []Change{}}}
+		rel := &release{
+			run:    r,
+			addon:  chosen,
+			result: &Result{Name: chosen.Name, Version: chosen.Version, Changes: []Change{}},
+		}
 		rel.result.fail(rel.buildObjects())
 		r.members[chosen.Name] = rel.result.Err == nil && chosen.Bundle != nil
 		releases = append(releases, rel)

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/cluster/health"
@@ -202,7 +204,8 @@ func testJobs(f *fixture) {
 	f.complete(job(""))
 	f.did(f.apply(Options{}, v1))
 
-	f.must(f.deleteObject(f.Context(), f.live(job("")))) // as the TTL controller does
+	f.must(
+		f.client.Delete(f.Context(), f.live(job("")), client.PropagationPolicy("Background"))) // as the TTL controller does
 	f.did(f.apply(Options{DryRun: true}, v1))
 	f.did(f.apply(Options{}, v1))
 	f.wantHealth("$", health.ReasonHealthy, "")
@@ -214,12 +217,8 @@ func testJobs(f *fixture) {
 
 func testDryRun(f *fixture) {
 	binding := `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: $}, roleRef: {kind: ClusterRole, name: view}}`
-	base, top := f.addon("$", "1.0.0", namespace, crd, deployment("a", "args: [old]"), configMap("old")), f.addon(
-		"$-top",
-		"1.0.0",
-		widget,
-		binding,
-	)
+	base, top := f.addon("$", "1.0.0", namespace, crd, deployment("a", "args: [old]"), configMap("old")), f.addon("$-top",
+		"1.0.0", widget, binding)
 	top.Requires = []bundle.Requirement{{Name: base.Name}}
 	f.withSecret(base)
 	readOnly := f.intercept(func(r *http.Request, write bool, next http.RoundTripper) (*http.Response, error) {
@@ -238,10 +237,8 @@ func testDryRun(f *fixture) {
 		f.addon("$", "2.0.0", namespace, deployment("a", "args: [new]")))
 	f.did(report, "configured Deployment web", "deleted ConfigMap old", "deleted Secret key",
 		"deleted CustomResourceDefinition widgets.$.example.org")
-	if diff := strings.Join(strings.Fields(report.Addons[0].Changes[0].Diff), " "); !strings.Contains(
-		diff,
-		"- - old + - new",
-	) {
+	if diff := strings.Join(strings.Fields(report.Addons[0].Changes[0].Diff), " "); !strings.Contains(diff,
+		"- - old + - new") {
 		f.Errorf("got the diff %s", diff)
 	}
 	_, err := readOnly.try(Options{DryRun: true},
@@ -251,10 +248,8 @@ func testDryRun(f *fixture) {
 }
 
 func testDependencies(f *fixture) {
-	base, set, top := f.addon("$", "1.0.0", namespace, deployment("a", "")), f.addon(
-		"$-set",
-		"1.0.0",
-	), f.addon("$-top", "1.0.0", configMap("top"))
+	base, set, top := f.addon("$", "1.0.0", namespace, deployment("a", "")), f.addon("$-set",
+		"1.0.0"), f.addon("$-top", "1.0.0", configMap("top"))
 	set.Requires, top.Requires = []bundle.Requirement{{Name: base.Name}}, []bundle.Requirement{{Name: set.Name}}
 	_, err := f.try(Options{Timeout: 100 * time.Millisecond}, base, set, top,
 		f.addon("$-free", "1.0.0", configMap("free")))
@@ -268,7 +263,7 @@ func testDependencies(f *fixture) {
 	}
 
 	f.setStatus(deployment("a", ""), `{"readyReplicas": 0, "availableReplicas": 0}`)
-	f.must(f.deleteObject(f.Context(), f.live(configMap("top"))))
+	f.must(f.client.Delete(f.Context(), f.live(configMap("top")), client.PropagationPolicy("Background")))
 	f.did(f.apply(Options{FailUnready: true}, base, set, top), "created ConfigMap top") // a repair does not wait
 
 	_, err = f.Delete(f.Context(), []string{base.Name}, Options{})
@@ -295,7 +290,7 @@ func testHealth(f *fixture) {
 		return next.RoundTrip(r)
 	}).Status(f.Context(), []string{f.name}, time.Minute, nil)
 	f.must(err) // a wait outlasts a server that is away
-	f.must(f.deleteObject(f.Context(), f.live(configMap("a"))))
+	f.must(f.client.Delete(f.Context(), f.live(configMap("a")), client.PropagationPolicy("Background")))
 	f.wantHealth("$", health.ReasonMissing, `ConfigMap "$/a" is missing`)
 
 	f.setStatus(web, `{"conditions": [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]}`)

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/pkg/kube"
 )
@@ -37,16 +38,16 @@ const (
 	managedLabel = "bundlectl.dev/managed"
 
 	fieldManager = "bundlectl"
+	// patchManager makes the few changes that are no apply. The next apply takes its fields over.
+	patchManager = "bundlectl-once"
 	// concurrency bounds the requests that are made at once.
-	concurrency = 8
+	concurrency = 16
 )
 
 // Cluster is a connection to one cluster. It is safe for concurrent use.
 type Cluster struct {
 	config *rest.Config
 	client client.Client
-	// appliedCache holds, by add-on, the [appliedCache] of its last apply.
-	appliedCache sync.Map
 }
 
 // Connect returns the cluster that a kubeconfig names, for a command that keeps
@@ -180,6 +181,11 @@ func poll(ctx context.Context, timeout time.Duration, check func() (waiting stri
 		case <-time.After(min(pause, time.Until(deadline))):
 		}
 	}
+}
+
+// retryWhile makes a write again as long as its error is one that may pass.
+func retryWhile(ctx context.Context, passes func(error) bool, write func() error) error {
+	return retry.Policy{If: passes, Delay: 100 * time.Millisecond, MaxDelay: time.Second}.Do(ctx, write)
 }
 
 type warnKey struct{}

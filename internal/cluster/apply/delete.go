@@ -121,8 +121,8 @@ func (r *run) checkRemovable(ctx context.Context, leaving []*Inventory) error {
 }
 
 func (r *run) removeOne(ctx context.Context, inv *Inventory, result *Result) error {
-	r.appliedCache.Delete(inv.Name)
-	err := (&pruner{run: r, inv: inv, result: result}).prune(ctx, func(Entry) bool { return true })
+	direct := func(_ context.Context, write func() error) error { return write() } // admission objects are the first to go
+	err := (&pruner{run: r, inv: inv, result: result, admit: direct}).prune(ctx, func(Entry) bool { return true })
 	switch {
 	case r.DryRun:
 		return err

@@ -9,12 +9,14 @@ import (
 	"fmt"
 	"slices"
 
+	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -27,24 +29,47 @@ type object struct {
 	want *unstructured.Unstructured
 	// live is nil if the cluster has no such object.
 	live *unstructured.Unstructured
-	// generate is set for a Secret whose values are made here.
-	generate *addon.Secret
+	// applied is the server's answer to the write, once there has been one.
+	applied *unstructured.Unstructured
+	// generate is set for a Secret whose values are made here. declaredOnly marks
+	// one that the bundle has no object for, and generated one that gets new values.
+	generate                *bundle.Secret
+	declaredOnly, generated bool
+	// ignore holds the paths of the fields that are set only when the object is created.
+	ignore []string
+
+	// upToDate marks an object that needs no write, and fingerprint is its [Entry.Fingerprint].
+	upToDate    bool
+	fingerprint string
 	// adopt marks a live object that is not yet this add-on's.
 	adopt bool
 	// recreate marks a live object that cannot be changed in place.
 	recreate bool
-	// reported marks one whose change is in the result. A CRD that gets a CA is written twice.
-	reported bool
-	// preview is what a dry run found would be done.
-	preview Change
+	// displaces holds the dropped objects that must go before this one is written.
+	displaces []*unstructured.Unstructured
+	// takesAddress marks a Service that gets a node port or cluster IP from another.
+	takesAddress bool
+	// left holds the fields that stay as they are, and clashes those of others that must go.
+	left, clashes *fieldpath.Set
+	// migrate marks an object whose managedFields must move to its present API version.
+	migrate bool
+	// rollsOut marks a workload whose pod template changes.
+	rollsOut bool
+	// restart and checksums are those of its [Entry].
+	restart, checksums string
 }
 
-func (o *object) content() manifest.Object { return manifest.Object{Content: o.want.Object} }
+func objectFor(want *unstructured.Unstructured) *object {
+	return &object{Ref: refOf(want), want: want, left: &fieldpath.Set{}, clashes: &fieldpath.Set{}}
+}
+
+func (o *object) content() manifest.Object { return view(o.want) }
 
 // buildObjects works out the objects as they are to be applied. It goes on past one
 // that is at fault, so that no other add-on prunes what this one is to take over.
 func (rel *release) buildObjects() (first error) {
 	byID := map[manifest.ID]*object{}
+	rel.byID = byID
 	for _, source := range rel.addon.Objects {
 		o, err := rel.newObject(source)
 		if err == nil && byID[o.ID()] != nil {
@@ -57,13 +82,16 @@ func (rel *release) buildObjects() (first error) {
 		byID[o.ID()], rel.objects = o, append(rel.objects, o)
 		rel.hasVolumes = rel.hasVolumes || o.isVolume() || source.Get("spec", "volumeClaimTemplates") != nil
 	}
-	for i, secret := range rel.addon.Secrets {
-		ref := Ref{"v1", "Secret", secret.Namespace, secret.Name}
+	declared, _ := json.Marshal(rel.addon.Secrets)
+	_ = json.Unmarshal(declared, &rel.secrets)
+	for i, secret := range rel.secrets {
+		ref := secretRef(secret)
 		if byID[ref.ID()] == nil { // else the bundle has one for us to fill
-			byID[ref.ID()] = &object{Ref: ref, want: ref.stub()}
+			byID[ref.ID()] = objectFor(ref.stub())
+			byID[ref.ID()].declaredOnly = true
 			rel.objects = append(rel.objects, byID[ref.ID()])
 		}
-		byID[ref.ID()].generate = &rel.addon.Secrets[i]
+		byID[ref.ID()].generate = &rel.secrets[i]
 	}
 	contents := []any{rel.addon.Secrets}
 	for _, o := range rel.objects {
@@ -74,6 +102,7 @@ func (rel *release) buildObjects() (first error) {
 		if !o.isNamespace() {
 			setMeta(o.want, "labels", AddonLabel, rel.addon.Name)
 		}
+		ssautils.RemoveCABundleFromCRD(o.want) // the server refuses a placeholder there
 	}
 	return first
 }
@@ -94,7 +123,7 @@ func (rel *release) newObject(source manifest.Object) (*object, error) {
 	for _, field := range serverMetadata {
 		unstructured.RemoveNestedField(u.Object, "metadata", field)
 	}
-	o := &object{Ref: refOf(u), want: u}
+	o := objectFor(u)
 	for _, field := range []string{"labels", "annotations"} {
 		_, _, err := unstructured.NestedNullCoercingStringMap(u.Object, "metadata", field)
 		if err != nil && source.Get("metadata", field) != nil {

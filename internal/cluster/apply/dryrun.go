@@ -2,6 +2,8 @@ package apply
 
 import (
 	"context"
+	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -15,27 +17,20 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// dryRun reports what write and prune would do, from the server's dry runs.
+// dryRun reports what an apply would do in the end, from the server's dry runs.
 func (rel *release) dryRun(ctx context.Context) error {
-	if err := rel.generateSecrets(ctx, nil); err != nil {
-		return err
-	}
 	for stage := range manifest.StageCount {
-		objects := slices.DeleteFunc(slices.Clone(rel.objects),
-			func(o *object) bool { return o.stage() != stage || o.generate != nil })
-		err := parallel.Each(ctx, objects, concurrency, func(ctx context.Context, o *object) (err error) {
-			o.preview, err = rel.dryRunObject(ctx, o)
-			return err
-		})
+		objects := filter(rel.objects, func(o *object) bool { return o.stage() == stage })
+		changes, err := parallel.Map(ctx, objects, concurrency, rel.dryRunObject)
 		if err != nil {
 			return err
 		}
-		for _, o := range objects {
-			if o.preview.Action == "" {
+		for i, o := range objects {
+			if changes[i].Action == "" {
 				rel.result.Unchanged++
 				continue
 			}
-			rel.result.Changes = append(rel.result.Changes, o.preview)
+			rel.result.Changes = append(rel.result.Changes, changes[i])
 			if o.isCRD() {
 				kind := kinds.DefinedBy(o.content())
 				rel.planned[manifest.ID{Group: kind.Group, Kind: kind.Kind}] = true
@@ -44,7 +39,8 @@ func (rel *release) dryRun(ctx context.Context) error {
 			}
 		}
 	}
-	return rel.prune(ctx)
+	rel.previewRestarts()
+	return rel.prune(ctx, func(Entry) bool { return true }, nil)
 }
 
 // dryRunObject returns a Change with no Action for an object that would stay as it is.
@@ -58,22 +54,56 @@ func (rel *release) dryRunObject(ctx context.Context, o *object) (Change, error)
 			return Change{}, nil
 		}
 	}
+	if !o.needsWrite() {
+		return Change{}, nil
+	}
 	after, err := rel.dryRunApply(ctx, o)
 	switch {
 	case rel.Recreate && o.needsRecreating(err):
+		o.rollsOut = true
 		return Change{Ref: o.Ref, Action: Recreated}, nil
-	case err != nil && !rel.needsPlanned(o, err):
+	case err != nil && !rel.needsPlanned(o, err) && !rel.isOwnAdmission(err) && !o.onlyNeedsAddress(err):
 		return Change{}, rel.explain(o, err)
 	case err != nil || o.live == nil:
 		return Change{Ref: o.Ref, Action: o.action()}, nil
-	case o.adopt && !o.isSecret():
-		after = rel.afterAdoption(ctx, o.live, after)
 	}
+	o.rollsOut = templateDiffers(o.live, after)
 	diff, err := unifiedDiff(o.live, after)
 	if err != nil || diff == "" {
 		return Change{}, err
 	}
-	return Change{Ref: o.Ref, Action: o.action(), Diff: diff}, nil
+	return Change{Ref: o.Ref, Action: o.action(), Diff: diff, OnlyLabels: o.adopt && onlyLabelsDiffer(o.live, after)}, nil
+}
+
+// previewRestarts adds the restarts that changed configuration would bring.
+func (rel *release) previewRestarts() {
+	rel.planRestarts()
+	for _, o := range filter(rel.objects, func(o *object) bool { return o.restart != "" }) {
+		i := slices.IndexFunc(rel.result.Changes, func(c Change) bool { return c.Ref == o.Ref })
+		if i < 0 {
+			i = len(rel.result.Changes)
+			rel.result.add(o.Ref, Configured)
+			rel.result.Unchanged--
+		}
+		rel.result.Changes[i].Reason, rel.result.Changes[i].OnlyLabels = restartReason, false
+	}
+}
+
+// onlyLabelsDiffer passes over the marks of the earlier installer and of the operator too.
+func onlyLabelsDiffer(before, after *unstructured.Unstructured) bool {
+	rest := func(u *unstructured.Unstructured) map[string]any {
+		content := &unstructured.Unstructured{Object: contentOf(u)}
+		annotations := map[string]string{}
+		maps.Copy(annotations, u.GetAnnotations())
+		for _, key := range append([]string{ownerAnnotation}, installerMarks...) {
+			delete(annotations, key)
+		}
+		content.SetAnnotations(annotations)
+		content.SetLabels(nil)
+		content.SetOwnerReferences(nil)
+		return content.Object
+	}
+	return reflect.DeepEqual(rest(before), rest(after))
 }
 
 // needsPlanned reports whether a dry run failed only for want of something that

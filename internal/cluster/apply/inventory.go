@@ -34,12 +34,15 @@ const (
 	// A ConfigMap holds 1 MiB. Below this size the inventory stays readable.
 	compressFrom = 512 << 10
 	maxInventory = 64 << 20
+
+	// noResourceVersion is one that no object has, and that creating ignores.
+	noResourceVersion = "1"
 )
 
 var errConcurrentApply = errors.New("another run changed this add-on at the same time: retry when it has ended")
 
 // InventoryName is the name of the ConfigMap that holds an add-on's [Inventory].
-func InventoryName(chosen string) string { return inventoryPrefix + chosen }
+func InventoryName(name string) string { return inventoryPrefix + name }
 
 // Inventory is a cluster's record of one add-on.
 type Inventory struct {
@@ -76,6 +79,13 @@ type Entry struct {
 	// Unlocks marks a generated Secret of an add-on that has had volumes, whose
 	// data may be of no use without it. It is kept as long as they are.
 	Unlocks bool `json:"unlocks,omitempty"`
+	// Fingerprint is a hash by which the next apply knows that the object needs no write.
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Restart is the time stamp with which an unfinished apply restarts a workload's pods.
+	Restart string `json:"restart,omitempty"`
+	// Checksums is a hash of the checksum annotations that an adopted workload
+	// would have. Until they change, it keeps those that it was adopted with.
+	Checksums string `json:"checksums,omitempty"`
 }
 
 func (inv *Inventory) entry(id manifest.ID) *Entry {
@@ -83,6 +93,14 @@ func (inv *Inventory) entry(id manifest.ID) *Entry {
 		return &inv.Objects[i]
 	}
 	return nil
+}
+
+func (inv *Inventory) byID() map[manifest.ID]Entry {
+	entries := make(map[manifest.ID]Entry, len(inv.Objects))
+	for _, e := range inv.Objects {
+		entries[e.ID()] = e
+	}
+	return entries
 }
 
 // Current returns the entries that the add-on has not dropped.
@@ -251,7 +269,7 @@ func inventoryMap(name string, data []byte) *corev1.ConfigMap {
 // empty, does not have it. It applies, and never creates, since RBAC can limit
 // an apply to one name and a create to none.
 func (c *Cluster) put(ctx context.Context, u *unstructured.Unstructured, resourceVersion, manager string) error {
-	u.SetResourceVersion(cmp.Or(resourceVersion, "1")) // no object has this one, and creating ignores it
+	u.SetResourceVersion(cmp.Or(resourceVersion, noResourceVersion))
 	return c.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(manager),
 		client.ForceOwnership)
 }

@@ -53,10 +53,10 @@ func (rel *release) runJobs(ctx context.Context) error {
 		switch {
 		case rel.mustRun(job):
 			setMeta(job.want, "annotations", specAnnotation, hash(job.want.Object["spec"]))
-			job.recreate = job.live != nil
-			err = rel.applyAll(ctx, []*object{job}, appliedCache{})
+			job.recreate, job.upToDate = job.live != nil, false
+			err = rel.applyAll(ctx, []*object{job})
 		case job.live != nil:
-			err = rel.patchMetadata(ctx, job, nil)
+			err = rel.patchMetadata(ctx, job)
 		default:
 			rel.result.Unchanged++
 		}
@@ -65,37 +65,31 @@ func (rel *release) runJobs(ctx context.Context) error {
 		}
 		// Recorded at once: a Job may be gone seconds later.
 		rel.inv.entry(job.ID()).Ran = rel.bundleID()
-		if err := rel.saveInventory(ctx, rel.inv, rel.owner()); err != nil {
+		if err := rel.save(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// patchMetadata brings the labels, annotations and owner of an object that must not
-// be applied up to date, and adds keys to its data.
-func (rel *release) patchMetadata(ctx context.Context, o *object, data map[string]any) error {
-	metadata := metadataPatch(o)
-	if len(metadata)+len(data) == 0 {
+// patchMetadata brings the labels, annotations and owner of a Job that has run up to date.
+func (rel *release) patchMetadata(ctx context.Context, job *object) error {
+	metadata := metadataPatch(job)
+	if len(metadata) == 0 {
 		rel.result.Unchanged++
 		return nil
 	}
-	patch := map[string]any{"metadata": metadata}
-	if len(data) > 0 {
-		// Two runs at once must not each add their own value.
-		patch["data"], metadata["resourceVersion"] = data, o.live.GetResourceVersion()
-	}
-	body, err := json.Marshal(patch)
+	body, err := json.Marshal(map[string]any{"metadata": metadata})
 	if err != nil {
 		return err
 	}
-	if !rel.DryRun {
-		err = rel.client.Patch(ctx, o.live, client.RawPatch(types.MergePatchType, body), client.FieldOwner(secretManager))
+	err = rel.admit(ctx, func() error {
+		return rel.client.Patch(ctx, job.live, client.RawPatch(types.MergePatchType, body), client.FieldOwner(patchManager))
+	})
+	if client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("update %s: %w", job, err)
 	}
-	if err != nil && (!o.isJob() || client.IgnoreNotFound(err) != nil) {
-		return fmt.Errorf("update %s: %w", o, err)
-	}
-	rel.result.add(o.Ref, o.action())
+	rel.result.add(job.Ref, job.action())
 	return nil
 }
 

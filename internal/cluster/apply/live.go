@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/fluxcd/pkg/ssa"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -14,16 +13,12 @@ import (
 
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/cluster/fields"
+	"bundlectl.dev/internal/cluster/helm"
 	"bundlectl.dev/pkg/manifest"
 )
 
-const (
-	helmRelease   = "meta.helm.sh/release-name"
-	helmNamespace = "meta.helm.sh/release-namespace"
-	lastApplied   = "kubectl.kubernetes.io/last-applied-configuration"
-)
-
-// readLive reads the live objects, and refuses those that are somebody else's.
+// readLive reads the objects that the add-on wants, and those that it drops and that bear on them.
 func (rel *release) readLive(ctx context.Context) error {
 	err := parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) (err error) {
 		o.live, err = rel.get(ctx, o.Ref)
@@ -35,6 +30,24 @@ func (rel *release) readLive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for _, e := range rel.inv.Objects {
+		relevant := e.isWorkload() || e.is("", "Service") || e.stage() == manifest.StageAdmission
+		if !relevant || rel.wanted[e.ID()] != "" {
+			continue
+		}
+		live, err := rel.get(ctx, e.Ref)
+		if err != nil && !apierrors.IsForbidden(err) { // which is for pruning to report
+			return err
+		}
+		if live != nil && live.GetLabels()[AddonLabel] == rel.addon.Name {
+			rel.dropped = append(rel.dropped, live)
+		}
+	}
+	return nil
+}
+
+// checkOwners refuses objects that are somebody else's, and marks those that are to be adopted.
+func (rel *release) checkOwners(ctx context.Context) error {
 	var taken, foreign []string
 	for _, o := range rel.objects {
 		switch {
@@ -65,11 +78,37 @@ func (rel *release) readLive(ctx context.Context) error {
 		return fmt.Errorf("%w: the cluster already has %s; use %s to take over what is there",
 			ErrConflict, firstFew(foreign), rel.OptionName("adopt"))
 	}
-	rel.setOwners()
-	rel.keepScaledReplicas()
-	rel.injectKnownCAs()
-	rel.warnAboutHelm(ctx)
 	return nil
+}
+
+// adaptToLive edits the manifests for what the cluster has, and finds those that need no write.
+func (rel *release) adaptToLive(ctx context.Context) error {
+	rel.setOwners()
+	existing := filter(rel.objects, func(o *object) bool { return o.live != nil })
+	for _, o := range existing {
+		scaled, err := rel.isAutoscaled(ctx, o)
+		if err != nil {
+			return err
+		}
+		if scaled {
+			o.ignore = append(o.ignore, "/spec/replicas")
+		}
+		o.yieldFields()
+	}
+	rel.findAdmission()
+	entries := rel.inv.byID()
+	for _, o := range existing {
+		if o.isWorkload() {
+			rel.keepChecksums(o, entries[o.ID()])
+			o.keepRestart(entries[o.ID()])
+		}
+	}
+	return parallel.Each(ctx, existing, concurrency, func(_ context.Context, o *object) error {
+		if stored := entries[o.ID()].Fingerprint; stored != "" && !o.adopt && stored == rel.fingerprint(o, o.live) {
+			o.upToDate, o.fingerprint = true, stored
+		}
+		return nil
+	})
 }
 
 func (rel *release) servedByAddon(o *object) bool {
@@ -84,7 +123,7 @@ func (rel *release) otherOwner(ctx context.Context, o *object) (owner string, fr
 		// Our own object, if somebody only took the label off.
 		e := rel.inv.entry(o.ID())
 		wroteIt := slices.ContainsFunc(o.live.GetManagedFields(), func(f metav1.ManagedFieldsEntry) bool {
-			return f.Manager == fieldManager || f.Manager == secretManager
+			return f.Manager == fieldManager || f.Manager == patchManager
 		})
 		return "", e != nil && (wroteIt || !e.Dropped && rel.inv.Applying == ""), nil
 	}
@@ -104,26 +143,13 @@ func (rel *release) otherOwner(ctx context.Context, o *object) (owner string, fr
 }
 
 func installer(live *unstructured.Unstructured) string {
-	if release := live.GetAnnotations()[helmRelease]; release != "" {
+	if release := live.GetAnnotations()[helm.NameAnnotation]; release != "" {
 		return fmt.Sprintf(" (from Helm release %s)", release)
 	}
 	if addon := live.GetLabels()[AddonLabel]; addon != "" {
 		return fmt.Sprintf(" (left by %s)", addon)
 	}
 	return ""
-}
-
-func (rel *release) warnAboutHelm(ctx context.Context) {
-	for _, o := range rel.objects {
-		if !o.adopt {
-			continue
-		}
-		if annotations := o.live.GetAnnotations(); annotations[helmRelease] != "" {
-			warnf(ctx, "Helm still lists release %[1]s, and uninstalling it would delete the adopted objects; "+
-				"make Helm forget it with: kubectl delete secret -n %[2]s -l owner=helm,name=%[1]s",
-				annotations[helmRelease], annotations[helmNamespace])
-		}
-	}
 }
 
 // shareNamespace prepares a Namespace, which any number of add-ons may have, and which
@@ -136,15 +162,10 @@ func (rel *release) shareNamespace(ctx context.Context, o *object) {
 	if o.live == nil {
 		return
 	}
-	others := &fieldpath.Set{}
-	for _, entry := range o.live.GetManagedFields() {
-		yields := strings.HasPrefix(entry.Manager, fieldManager) || !rel.Adopt && o.live.GetLabels()[managedLabel] == ""
-		if entry.Manager != rel.managerOf(o) && yields && entry.FieldsV1 != nil {
-			if set, err := ssa.FieldsToSet(*entry.FieldsV1); err == nil {
-				others = others.Union(&set)
-			}
-		}
-	}
+	others := fields.Owned(o.live, func(entry metav1.ManagedFieldsEntry) bool {
+		yields := isOurManager(entry.Manager) || !rel.Adopt && o.live.GetLabels()[managedLabel] == ""
+		return yields && entry.Manager != rel.managerOf(o)
+	})
 	for _, field := range []string{"labels", "annotations"} {
 		wanted, _ := o.content().Get("metadata", field).(map[string]any)
 		for key, value := range wanted {
@@ -162,26 +183,6 @@ func (rel *release) managerOf(o *object) string {
 		return fieldManager + "/" + rel.addon.Name
 	}
 	return fieldManager
-}
-
-// keepScaledReplicas leaves the size of a workload to the add-on's own autoscaler.
-func (rel *release) keepScaledReplicas() {
-	for _, hpa := range rel.objects {
-		if !hpa.is("autoscaling", "HorizontalPodAutoscaler") {
-			continue
-		}
-		target, _ := hpa.content().Get("spec", "scaleTargetRef").(map[string]any)
-		for _, o := range rel.objects {
-			if o.live == nil || o.Kind != target["kind"] || o.Name != target["name"] || o.Namespace != hpa.Namespace {
-				continue
-			}
-			// An autoscaler never scales up from zero.
-			replicas, _, _ := unstructured.NestedInt64(o.live.Object, "spec", "replicas")
-			if replicas > 0 && o.content().Get("spec", "replicas") != nil {
-				_ = unstructured.SetNestedField(o.want.Object, replicas, "spec", "replicas")
-			}
-		}
-	}
 }
 
 // firstFew lists the first few items.

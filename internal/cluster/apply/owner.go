@@ -77,7 +77,7 @@ func (c *Cluster) disown(ctx context.Context, live *unstructured.Unstructured, a
 	free.SetOwnerReferences(others)
 	unstructured.RemoveNestedField(free.Object, "metadata", "annotations", ownerAnnotation)
 	err := c.client.Patch(ctx, free, client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{}),
-		client.FieldOwner(secretManager))
+		client.FieldOwner(patchManager))
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("take the Addon's owner reference off %s: %w", refOf(live), err)
 	}

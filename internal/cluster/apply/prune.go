@@ -25,6 +25,12 @@ type pruner struct {
 	result *Result
 	// upgrade marks the pruning of an add-on that stays.
 	upgrade bool
+	// inUse holds back objects that could go, but not yet. It may be nil.
+	inUse inUse
+	// later collects those that wait for health.
+	later []Ref
+	// admit makes a write.
+	admit func(context.Context, func() error) error
 }
 
 // The waves of a deletion are the stages in reverse, except that CRDs go right after
@@ -101,13 +107,16 @@ type removal struct {
 
 // record reports a decision. Upgrades tell of an object that they keep only once.
 func (s *pruner) record(r *removal) {
-	if r.delete != nil {
+	switch {
+	case r.delete != nil:
 		s.result.add(r.Ref, Deleted)
-	} else if r.reason != "" && (!s.upgrade || !r.Dropped || s.Allow != Allow{}) {
+	case r.reason == untilHealthy:
+		s.later = append(s.later, r.Ref)
+	case r.reason != "" && (!s.upgrade || !r.Dropped || r.later || s.Allow != Allow{}):
 		s.result.Changes = append(s.result.Changes, Change{Ref: r.Ref, Action: Kept, Reason: r.reason})
 	}
-	r.Dropped = true
-	if r.reason != "" {
+	r.Dropped, r.Fingerprint = true, ""
+	if r.reason != "" && r.reason != untilHealthy {
 		s.kept = append(s.kept, r.Ref)
 	}
 }
@@ -120,6 +129,8 @@ type decision struct {
 	reason string
 	// remember keeps it in the inventory.
 	remember bool
+	// later marks one that a later step or run deletes.
+	later bool
 }
 
 func (s *pruner) pruneOne(ctx context.Context, e Entry) (decision, error) {
@@ -135,12 +146,12 @@ func (s *pruner) pruneOne(ctx context.Context, e Entry) (decision, error) {
 	}
 	v, err := s.decide(ctx, e, live)
 	switch {
-	case err != nil || s.DryRun:
+	case err != nil || s.DryRun || v.later:
 		return v, err
 	case v.delete != nil:
-		return v, s.deleteObject(ctx, live)
+		return v, s.admit(ctx, func() error { return s.deleteObject(ctx, live, metav1.DeletePropagationBackground) })
 	}
-	return v, s.disown(ctx, live, s.inv.Name)
+	return v, s.admit(ctx, func() error { return s.disown(ctx, live, s.inv.Name) })
 }
 
 func (s *pruner) decide(ctx context.Context, e Entry, live *unstructured.Unstructured) (decision, error) {
@@ -155,6 +166,11 @@ func (s *pruner) decide(ctx context.Context, e Entry, live *unstructured.Unstruc
 	reason, err := s.keepReason(ctx, e, live)
 	if err != nil || reason != "" {
 		return decision{reason: reason, remember: true}, err
+	}
+	if s.inUse != nil {
+		if reason, err := s.inUse(live); err != nil || reason != "" {
+			return decision{reason: reason, remember: true, later: true}, err
+		}
 	}
 	return decision{delete: live}, nil
 }
@@ -233,12 +249,14 @@ func (s *pruner) usedBy(ctx context.Context, holds func(manifest.ID) bool) (reas
 }
 
 // deleteObject deletes this very object, and not one that has since taken its name.
-func (c *Cluster) deleteObject(ctx context.Context, live *unstructured.Unstructured) error {
+func (c *Cluster) deleteObject(
+	ctx context.Context, live *unstructured.Unstructured, policy metav1.DeletionPropagation,
+) error {
 	if live.GetDeletionTimestamp() != nil {
 		return nil
 	}
 	err := c.client.Delete(ctx, live.DeepCopy(), client.Preconditions{UID: new(live.GetUID())},
-		client.PropagationPolicy(metav1.DeletePropagationBackground))
+		client.PropagationPolicy(policy))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete %s: %w", refOf(live), err)
 	}
@@ -246,7 +264,7 @@ func (c *Cluster) deleteObject(ctx context.Context, live *unstructured.Unstructu
 }
 
 func (r *run) deleteAndWait(ctx context.Context, live *unstructured.Unstructured) error {
-	if err := r.deleteObject(ctx, live); err != nil {
+	if err := r.deleteObject(ctx, live, metav1.DeletePropagationBackground); err != nil {
 		return err
 	}
 	return r.waitDeleted(ctx, live)

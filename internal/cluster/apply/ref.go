@@ -52,6 +52,16 @@ func (r Ref) isJob() bool        { return r.is("batch", "Job") }
 func (r Ref) isSecret() bool     { return r.is("", "Secret") }
 func (r Ref) isAPIService() bool { return r.is("apiregistration.k8s.io", "APIService") }
 
+// isWorkload reports whether the object rolls its pods out when its template changes.
+func (r Ref) isWorkload() bool {
+	return r.ID().Group == "apps" && (r.Kind == "Deployment" || r.Kind == "StatefulSet" || r.Kind == "DaemonSet")
+}
+
+func (r Ref) makesPods() bool {
+	group := r.ID().Group
+	return group == "apps" || group == "batch" || r.is("", "Pod") || r.is("", "ReplicationController")
+}
+
 // serves reports whether r is the APIService for a custom resource.
 func (r Ref) serves(o Ref) bool {
 	return r.isAPIService() && r.Name == o.kind().Version+"."+o.kind().Group && o.stage() == manifest.StageCustom

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -18,13 +20,19 @@ type release struct {
 	result *Result
 	inv    *Inventory
 
-	objects    []*object
+	secrets []bundle.Secret
+	objects []*object
+	byID    map[manifest.ID]*object
+	// dropped holds the live workloads, Services and admission objects that this version lacks.
+	dropped []*unstructured.Unstructured
+	// later holds the dropped objects that are deleted once the add-on is healthy.
+	later []Ref
+	admissionState
+
 	revision   string
 	hasVolumes bool
 	// changing marks an install or upgrade, as against a repair of what is installed.
 	changing bool
-	// transfers marks a release that dropped objects which another in the run wants.
-	transfers bool
 }
 
 // apply takes an add-on through its steps. It checks all that it can before its first write.
@@ -35,17 +43,19 @@ func (rel *release) apply(ctx context.Context) error {
 	if rel.addon.Bundle == nil {
 		return rel.hold(ctx)
 	}
-	if err := runSteps(ctx, rel.waitForDependencies, rel.readLive); err != nil {
+	err := runSteps(ctx, rel.waitForDependencies, rel.readLive, rel.checkOwners, rel.checkNamespaces,
+		rel.checkHelmReleases, rel.generateSecrets, rel.adaptToLive, rel.findDisplaced)
+	if err != nil {
 		return err
 	}
 	if rel.DryRun {
 		return rel.dryRun(ctx)
 	}
-	err := runSteps(ctx, rel.validate, rel.begin, rel.write, rel.finish)
+	err = runSteps(ctx, rel.validate, rel.begin, rel.write, rel.finish)
 	if errors.Is(err, errConcurrentApply) {
 		rel.relistObjects(ctx)
 	}
-	return err
+	return errors.Join(err, rel.endExemption(ctx))
 }
 
 func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
@@ -76,8 +86,9 @@ func (rel *release) readInventory(ctx context.Context) error {
 
 // begin records the objects before any is created.
 func (rel *release) begin(ctx context.Context) error {
+	rel.planRestarts()
 	rel.listObjects()
-	return rel.saveInventory(ctx, rel.inv, rel.owner())
+	return rel.save(ctx)
 }
 
 // relistObjects follows a race: the other run may have taken out of the
@@ -88,6 +99,9 @@ func (rel *release) relistObjects(ctx context.Context) {
 		return
 	}
 	rel.inv, rel.changing = inv, true
+	for _, o := range rel.objects {
+		o.upToDate = false
+	}
 	rel.listObjects()
 	_ = rel.saveInventory(ctx, inv, inv.Owner)
 }
@@ -155,8 +169,12 @@ func (rel *release) listObjects() {
 	}
 	for _, o := range rel.objects {
 		entry := Entry{Ref: o.Ref, Generated: o.generate != nil, Unlocks: rel.unlocks(o)}
+		entry.Restart, entry.Checksums = o.restart, o.checksums
 		if i, listed := index[o.ID()]; listed {
 			entry.Ran = inv.Objects[i].Ran
+			if o.upToDate || !rel.changing { // else it would hide a write by a run that is killed
+				entry.Fingerprint = inv.Objects[i].Fingerprint
+			}
 			inv.Objects[i] = entry
 		} else {
 			inv.Objects = append(inv.Objects, entry)
@@ -164,32 +182,64 @@ func (rel *release) listObjects() {
 	}
 }
 
-// finish prunes what the add-on no longer has, and records the version.
+// finish prunes what the add-on no longer has and its pods can do without, and records the version.
 func (rel *release) finish(ctx context.Context) error {
-	if err := rel.prune(ctx); err != nil {
-		return errors.Join(err, rel.saveInventory(ctx, rel.inv, rel.owner()))
+	held := rel.usedByPods(ctx)
+	if rel.Wait {
+		held = rel.usedUntilHealthy
+	}
+	if err := rel.prune(ctx, func(e Entry) bool { return e.stage() != manifest.StageAdmission }, held); err != nil {
+		return errors.Join(err, rel.save(ctx))
 	}
 	rel.inv.Record, rel.inv.Revision, rel.inv.Applying = rel.addon.Record, rel.revision, ""
-	return rel.saveInventory(ctx, rel.inv, rel.owner())
+	for i, e := range rel.inv.Objects {
+		if o := rel.byID[e.ID()]; o != nil && !o.isJob() {
+			rel.inv.Objects[i].Fingerprint, rel.inv.Objects[i].Restart = o.fingerprint, ""
+		}
+	}
+	if rel.changing {
+		return rel.save(ctx)
+	}
+	// An exemption changes fingerprints, so making one to record them would give the operator no rest.
+	if err := rel.saveInventory(ctx, rel.inv, rel.owner()); !rel.isOwnAdmission(err) {
+		return err
+	}
+	return nil
 }
 
-func (rel *release) prune(ctx context.Context) error {
-	wanted := map[manifest.ID]bool{}
-	for _, o := range rel.objects {
-		wanted[o.ID()] = true
+// pruneAfterHealth deletes what waited for the add-on to be healthy, or says that it stays.
+func (rel *release) pruneAfterHealth(ctx context.Context) error {
+	later := rel.later
+	if rel.result.Err != nil {
+		for _, ref := range later {
+			rel.result.Changes = append(rel.result.Changes, Change{Ref: ref, Action: Kept, Reason: untilHealthy})
+		}
+		return nil
 	}
-	pruner := &pruner{run: rel.run, inv: rel.inv, result: rel.result, upgrade: true}
-	rel.transfers = slices.ContainsFunc(rel.inv.Objects, func(e Entry) bool {
-		return !wanted[e.ID()] && rel.wanted[e.ID()] != ""
-	})
-	return pruner.prune(ctx, func(e Entry) bool { return !wanted[e.ID()] })
+	if len(later) == 0 {
+		return nil
+	}
+	err := rel.prune(ctx, func(e Entry) bool { return slices.Contains(later, e.Ref) }, rel.usedByPods(ctx))
+	return errors.Join(err, rel.save(ctx), rel.endExemption(ctx))
+}
+
+// prune deletes those of the dropped objects that pick accepts.
+func (rel *release) prune(ctx context.Context, pick func(Entry) bool, held inUse) error {
+	p := &pruner{run: rel.run, inv: rel.inv, result: rel.result, upgrade: true, inUse: held, admit: rel.admit}
+	err := p.prune(ctx, func(e Entry) bool { return rel.byID[e.ID()] == nil && pick(e) })
+	rel.later = p.later
+	return err
 }
 
 // forgetTransferred takes out of the inventory the objects that another add-on has since taken.
 func (rel *release) forgetTransferred(ctx context.Context) error {
+	before := len(rel.inv.Objects)
 	rel.inv.Objects = slices.DeleteFunc(rel.inv.Objects, func(e Entry) bool {
 		taker := rel.run.result(rel.wanted[e.ID()])
 		return e.Dropped && taker != nil && taker.Err == nil
 	})
-	return rel.saveInventory(ctx, rel.inv, rel.owner())
+	if len(rel.inv.Objects) == before {
+		return nil
+	}
+	return errors.Join(rel.save(ctx), rel.endExemption(ctx))
 }

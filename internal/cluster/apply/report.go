@@ -50,23 +50,36 @@ const (
 	Recreated  Action = "recreated"
 	Deleted    Action = "deleted"
 	Kept       Action = "kept"
+	Orphaned   Action = "orphaned"
 )
 
 // Change is one action on one object.
 type Change struct {
 	Ref
-	// Action is created, configured, adopted, recreated, deleted or kept.
+	// Action is created, configured, adopted, recreated, deleted, kept or orphaned.
 	Action Action `json:"action"`
-	// Reason says why an object was kept.
+	// Reason says why an object was kept or orphaned, or its pods restart.
 	Reason string `json:"reason,omitempty"`
 	// Diff is, in a dry run, a unified diff from the object to what the server
 	// would make of it. The values of Secrets are masked.
 	Diff string `json:"diff,omitempty"`
+	// OnlyLabels marks, in a dry run, an adoption that changes nothing but labels and installers' annotations.
+	OnlyLabels bool `json:"onlyLabels,omitempty"`
+	// Reverted lists the values of other field managers that were replaced.
+	Reverted []Drift `json:"reverted,omitempty"`
+}
+
+// Drift is a field that somebody else had changed.
+type Drift struct {
+	// Path is the field, as ignoreFields takes it.
+	Path string `json:"path"`
+	// Manager is the field manager that had set it.
+	Manager string `json:"manager"`
 }
 
 // Changed reports whether any object was touched.
 func (r *Result) Changed() bool {
-	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Action != Kept })
+	return slices.ContainsFunc(r.Changes, func(c Change) bool { return c.Action != Kept && c.Action != Orphaned })
 }
 
 func (r *Result) add(ref Ref, action Action) {

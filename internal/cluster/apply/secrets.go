@@ -1,47 +1,148 @@
 package apply
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/base64"
-	"encoding/pem"
 	"fmt"
 	"maps"
-	"math/big"
 	"slices"
 	"time"
 
-	"bundlectl.dev/internal/addon"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"bundlectl.dev/internal/cluster/fields"
+	"bundlectl.dev/internal/cluster/secrets"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
-	"bundlectl.dev/pkg/trust"
 )
 
-// secretManager writes what no apply may take away again.
-const secretManager = "bundlectl-once"
-
-// generateSecrets gives each declared Secret the keys that it lacks, and never
-// changes a key that it has. Then it hands out the CAs.
-func (rel *release) generateSecrets(ctx context.Context, now appliedCache) error {
-	for _, o := range rel.objects {
-		if o.generate == nil {
-			continue
-		}
-		data, err := rel.generateSecret(ctx, o)
+// generateSecrets puts the values of generated Secrets, old or new, in their
+// manifests and wherever else they go. It writes nothing.
+func (rel *release) generateSecrets(ctx context.Context) error {
+	var all []*secrets.Secret
+	for _, spec := range rel.secrets {
+		s, err := rel.storedSecret(ctx, rel.byID[secretRef(spec).ID()])
 		if err != nil {
 			return err
 		}
-		ca, _ := data["ca.crt"].(string)
-		if o.generate.Certificate == nil || ca == "" {
+		all = append(all, s)
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	if err := secrets.Complete(all, time.Now()); err != nil {
+		return err
+	}
+	for _, s := range all {
+		rel.byID[secretRef(s.Secret).ID()].fill(s)
+		rel.injectCA(s)
+	}
+	return rel.copySecretValues(all)
+}
+
+func secretRef(s bundle.Secret) Ref { return Ref{"v1", "Secret", s.Namespace, s.Name} }
+
+// storedSecret returns what the cluster has of a generated Secret.
+func (rel *release) storedSecret(ctx context.Context, o *object) (*secrets.Secret, error) {
+	s := &secrets.Secret{Secret: *o.generate, Data: map[string][]byte{}}
+	for _, c := range s.Copies {
+		s.KnownCAs = append(s.KnownCAs, rel.adoptedValue(c)...)
+	}
+	if o.live == nil {
+		return s, rel.inherit(ctx, s)
+	}
+	maps.Copy(s.Data, decode[corev1.Secret](o.live).Data)
+	if s.Certificate != nil {
+		certKey, _, caKey := s.Certificate.Keys()
+		if o.adopt {
+			s.KnownCAs = append(s.KnownCAs, s.Data[caKey]...)
+		}
+		for _, f := range fields.Compare(o.want, o.live).Find(manifest.JoinPath("/data", certKey)) {
+			ours := f.Manager(func(manager string) bool { return isOurManager(manager) || manager == helmManager })
+			s.Foreign = len(s.Data[certKey]) > 0 && ours == "" && f.Manager(isOtherManager) != ""
+		}
+	}
+	return s, nil
+}
+
+// adoptedValue returns what an earlier installer has put in the place of a copy.
+func (rel *release) adoptedValue(c bundle.Copy) []byte {
+	i := c.To.Index(rel.manifests())
+	if i < 0 || !rel.objects[i].adopt {
+		return nil
+	}
+	value, _ := view(rel.objects[i].live).Lookup(c.To.Path)
+	text, _ := value.(string)
+	if decoded, err := base64.StdEncoding.DecodeString(text); c.Base64 && err == nil {
+		return append(decoded, '\n')
+	}
+	return []byte(text + "\n")
+}
+
+func (rel *release) manifests() []manifest.Object {
+	all := make([]manifest.Object, len(rel.objects))
+	for i, o := range rel.objects {
+		all[i] = o.content()
+	}
+	return all
+}
+
+// inherit copies the values of the Secret that s replaces, when an add-on moves to another namespace.
+func (rel *release) inherit(ctx context.Context, s *secrets.Secret) error {
+	for _, e := range rel.inv.Objects {
+		if !e.Generated || e.Name != s.Name || rel.wanted[e.ID()] != "" {
 			continue
 		}
-		// CRDs were applied before there was a namespace to keep the CA in.
-		crds := slices.DeleteFunc(rel.injectCA(o.generate, ca), func(o *object) bool { return !o.isCRD() })
-		if !rel.DryRun {
-			if err := rel.applyAll(ctx, crds, now); err != nil {
+		old, err := rel.get(ctx, e.Ref)
+		if err != nil {
+			return err
+		}
+		if old != nil && old.GetLabels()[AddonLabel] == rel.addon.Name {
+			maps.Copy(s.Data, decode[corev1.Secret](old).Data)
+		}
+	}
+	return nil
+}
+
+// fill puts the generated values in a Secret's manifest.
+func (o *object) fill(s *secrets.Secret) {
+	live := &corev1.Secret{}
+	if o.live != nil {
+		live = decode[corev1.Secret](o.live)
+	}
+	for _, key := range s.Keys() {
+		value, has := s.Data[key]
+		o.generated = o.generated || !bytes.Equal(value, live.Data[key])
+		if certKey := s.Certificate != nil && !slices.ContainsFunc(s.Random, hasKey(key)); has && !(certKey && s.Foreign) {
+			o.want.Object = o.content().With(manifest.JoinPath("/data", key), base64.StdEncoding.EncodeToString(value)).Content
+		}
+	}
+	switch {
+	case o.want.Object["type"] != nil:
+	case o.live != nil:
+		o.want.Object["type"] = string(live.Type)
+	case s.Data[corev1.TLSCertKey] != nil && slices.Contains(s.Keys(), corev1.TLSPrivateKeyKey) && o.declaredOnly:
+		o.want.Object["type"] = string(corev1.SecretTypeTLS)
+	}
+}
+
+func hasKey(key string) func(bundle.Random) bool {
+	return func(r bundle.Random) bool { return r.Key == key }
+}
+
+// copySecretValues makes the copies that the install plan asks for, and changes the checksums that follow the values.
+func (rel *release) copySecretValues(all []*secrets.Secret) error {
+	data := func(spec bundle.Secret) map[string][]byte {
+		return all[slices.IndexFunc(all, func(s *secrets.Secret) bool { return secretRef(s.Secret) == secretRef(spec) })].Data
+	}
+	for i, injected := range bundle.InjectSecrets(rel.manifests(), rel.secrets, data) {
+		o := rel.objects[i]
+		o.want = &unstructured.Unstructured{Object: injected.Content}
+		if o.isSecret() {
+			if err := foldStringData(o); err != nil {
 				return err
 			}
 		}
@@ -49,192 +150,43 @@ func (rel *release) generateSecrets(ctx context.Context, now appliedCache) error
 	return nil
 }
 
-// generateSecret returns the Secret's data as it is afterwards.
-func (rel *release) generateSecret(ctx context.Context, o *object) (map[string]any, error) {
-	data := map[string]any{}
-	if o.live != nil {
-		live, _ := o.live.Object["data"].(map[string]any)
-		maps.Copy(data, live)
-	} else if err := rel.inherit(ctx, o, data); err != nil {
-		return nil, err
+// injectCA gives a CA to whatever has the API server call a Service that the certificate is for.
+func (rel *release) injectCA(s *secrets.Secret) {
+	if s.Certificate == nil {
+		return
 	}
-	missing, err := missingKeys(o, data)
-	if err != nil {
-		return nil, fmt.Errorf("generate %s: %w", o, err)
-	}
-	maps.Copy(data, missing)
-	if o.live != nil {
-		return data, rel.patchMetadata(ctx, o, missing)
-	}
-	if !rel.DryRun {
-		secret := o.want.DeepCopy()
-		secret.Object["data"] = data
-		if secret.Object["type"] == nil && o.generate.Certificate != nil {
-			secret.Object["type"] = "kubernetes.io/tls"
-		}
-		if err := rel.put(ctx, secret, "", secretManager); err != nil {
-			return nil, fmt.Errorf("create %s: %w", o, err)
-		}
-	}
-	rel.result.add(o.Ref, Created)
-	return data, nil
-}
-
-// inherit copies the random values of the Secret that o replaces, when an
-// add-on moves to another namespace. A certificate names the old one, and is not copied.
-func (rel *release) inherit(ctx context.Context, o *object, data map[string]any) error {
-	for _, e := range rel.inv.Objects {
-		if !e.Generated || e.Name != o.Name || rel.wanted[e.ID()] != "" {
-			continue
-		}
-		old, err := rel.get(ctx, e.Ref)
-		if err != nil {
-			return err
-		} else if old == nil || old.GetLabels()[AddonLabel] != rel.addon.Name {
-			continue
-		}
-		for _, r := range o.generate.Random {
-			if value := (manifest.Object{Content: old.Object}).Get("data", r.Key); value != nil {
-				data[r.Key] = value
-			}
-		}
-	}
-	return nil
-}
-
-// missingKeys returns values, in base64, for the keys that have none.
-func missingKeys(o *object, has map[string]any) (map[string]any, error) {
-	lacks := func(key string) bool { return has[key] == nil || has[key] == "" }
-	missing := map[string]any{}
-	shipped, _ := o.want.Object["data"].(map[string]any)
-	for key, value := range shipped {
-		if has[key] == nil {
-			missing[key] = value
-		}
-	}
-	set := func(key string, value []byte) { missing[key] = base64.StdEncoding.EncodeToString(value) }
-	for _, r := range o.generate.Random {
-		if lacks(r.Key) {
-			set(r.Key, randomText(r.Length))
-		}
-	}
-	if o.generate.Certificate != nil && (lacks("tls.crt") || lacks("tls.key")) {
-		ca, cert, key, err := newCertificate(o.generate)
-		if err != nil {
-			return nil, err
-		}
-		set("ca.crt", ca)
-		set("tls.crt", cert)
-		set("tls.key", key)
-	}
-	return missing, nil
-}
-
-func randomText(length int) []byte {
-	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-	if length == 0 {
-		length = 32
-	}
-	text := make([]byte, length)
-	for i := range text {
-		n, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // the system's source cannot fail
-		text[i] = alphabet[n.Int64()]
-	}
-	return text
-}
-
-func dnsNames(secret *addon.Secret) []string {
-	var names []string
-	if service := secret.Certificate.Service; service != "" {
-		host := service + "." + secret.Namespace
-		names = []string{host + ".svc", host + ".svc.cluster.local", host, service}
-	}
-	return append(names, secret.Certificate.DNSNames...)
-}
-
-// newCertificate returns PEM for a CA, a certificate that it signed, and that
-// certificate's key. The CA's key is thrown away, so it can sign nothing else.
-func newCertificate(secret *addon.Secret) (ca, cert, key []byte, err error) {
-	lifetime := 10 * 365 * 24 * time.Hour
-	if text := secret.Certificate.ValidFor; text != "" {
-		lifetime, err = trust.ParseDuration(text)
-		if err != nil {
-			return nil, nil, nil, err
-		}
-	}
-	from, until := time.Now().Add(-time.Hour), time.Now().Add(lifetime) // clocks differ
-	authority := &x509.Certificate{
-		Subject: pkix.Name{CommonName: fmt.Sprintf("%.61s-ca", secret.Name)}, NotBefore: from, NotAfter: until,
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	}
-	leaf := &x509.Certificate{
-		Subject: pkix.Name{CommonName: fmt.Sprintf("%.63s", secret.Name)}, NotBefore: from, NotAfter: until,
-		DNSNames: dnsNames(secret), KeyUsage: x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	var keys [2]*ecdsa.PrivateKey
-	for i := range keys {
-		keys[i], err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-		if err != nil {
-			return nil, nil, nil, err
-		}
-	}
-	ca, err = x509.CreateCertificate(rand.Reader, authority, authority, keys[0].Public(), keys[0])
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	authority, err = x509.ParseCertificate(ca)
-	if err != nil { // now with its key id, for the leaf to name
-		return nil, nil, nil, err
-	}
-	cert, err = x509.CreateCertificate(rand.Reader, leaf, authority, keys[1].Public(), keys[0])
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	key, err = x509.MarshalPKCS8PrivateKey(keys[1])
-	encode := func(kind string, der []byte) []byte { return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}) }
-	return encode("CERTIFICATE", ca), encode("CERTIFICATE", cert), encode("PRIVATE KEY", key), err
-}
-
-// injectCA gives the CA to whatever has the API server call a Service that the
-// certificate is for, and returns the objects that this changed.
-func (rel *release) injectCA(secret *addon.Secret, ca string) (changed []*object) {
-	names := dnsNames(secret)
+	certKey, _, caKey := s.Certificate.Keys()
+	ca, names := s.Data[cmp.Or(caKey, certKey)], s.DNSNames()
 	for _, o := range rel.objects {
-		var configs []any
-		switch {
-		case o.isAPIService():
-			configs = []any{o.content().Get("spec")}
-		case o.isCRD():
-			configs = []any{o.content().Get("spec", "conversion", "webhook", "clientConfig")}
-		case o.stage() == manifest.StageAdmission:
-			webhooks, _ := o.want.Object["webhooks"].([]any)
-			for _, webhook := range webhooks {
-				fields, _ := webhook.(map[string]any)
-				configs = append(configs, fields["clientConfig"])
-			}
-		}
-		for _, config := range configs {
-			fields, _ := config.(map[string]any)
-			service := manifest.Object{Content: fields}
+		for _, config := range clientConfigs(o) {
+			service := manifest.Object{Content: config}
 			host := fmt.Sprintf("%v.%v.svc", service.Get("service", "name"), service.Get("service", "namespace"))
-			if fields["caBundle"] != ca && slices.Contains(names, host) {
-				fields["caBundle"] = ca
-				delete(fields, "insecureSkipTLSVerify") // the server refuses it beside a CA
-				changed = append(changed, o)
+			if len(ca) > 0 && slices.Contains(names, host) {
+				config["caBundle"] = base64.StdEncoding.EncodeToString(ca)
+				delete(config, "insecureSkipTLSVerify") // the server refuses it beside a CA
 			}
 		}
 	}
-	return changed
 }
 
-// injectKnownCAs hands out the CAs that exist already, before anything is applied without them.
-func (rel *release) injectKnownCAs() {
-	for _, o := range rel.objects {
-		if o.generate != nil && o.generate.Certificate != nil && o.live != nil {
-			if ca, _ := (manifest.Object{Content: o.live.Object}).Get("data", "ca.crt").(string); ca != "" {
-				rel.injectCA(o.generate, ca)
-			}
+// clientConfigs returns the parts of a manifest that tell the API server how to call a Service.
+func clientConfigs(o *object) (configs []map[string]any) {
+	add := func(value any) {
+		if config, ok := value.(map[string]any); ok {
+			configs = append(configs, config)
 		}
 	}
+	switch {
+	case o.isAPIService():
+		add(o.content().Get("spec"))
+	case o.isCRD():
+		add(o.content().Get("spec", "conversion", "webhook", "clientConfig"))
+	case o.stage() == manifest.StageAdmission:
+		webhooks, _ := o.want.Object["webhooks"].([]any)
+		for _, webhook := range webhooks {
+			values, _ := webhook.(map[string]any)
+			add(values["clientConfig"])
+		}
+	}
+	return configs
 }

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"strings"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"bundlectl.dev/internal/addon"
 )
 
@@ -60,7 +62,8 @@ func testGeneratedSecrets(f *fixture) {
 		f.Errorf("after the upgrade the keys are %q and %q", value("token"), value("more"))
 	}
 
-	f.must(f.deleteObject(f.Context(), f.live(secret))) // how a certificate is renewed
+	f.must(
+		f.client.Delete(f.Context(), f.live(secret), client.PropagationPolicy("Background"))) // how a certificate is renewed
 	f.apply(Options{}, v1)
 	if strings.Contains(fmt.Sprint(f.field(webhook, "webhooks")), ca) {
 		f.Error("the webhook has the old CA")

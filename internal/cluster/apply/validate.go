@@ -2,27 +2,16 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
-	ssautils "github.com/fluxcd/pkg/ssa/utils"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/pkg/manifest"
 )
-
-// immutable matches the ways in which the server says that a field cannot
-// change. ssa's own test takes any invalid object for that, and would delete a
-// working object for one that can never be created.
-var immutable = regexp.MustCompile(
-	`immutable|cannot change|may not change|updates to .* are forbidden|may not be (changed|updated)`)
 
 // validate tries the writes as a dry run, so that one that cannot be made stops
 // an upgrade before its first write, not in its middle.
@@ -32,13 +21,16 @@ func (rel *release) validate(ctx context.Context) error {
 		return nil
 	}
 	return parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) error {
-		if _, same := rel.isCached(o); same || o.isJob() && o.live != nil || o.generate != nil {
+		if !o.needsWrite() || o.isJob() && o.live != nil {
 			return nil
 		}
-		_, err := rel.dryRunApply(ctx, o)
+		after, err := rel.dryRunApply(ctx, o)
 		switch {
+		case err == nil:
+			o.rollsOut = o.live != nil && templateDiffers(o.live, after)
 		case rel.Recreate && o.needsRecreating(err):
 			o.recreate = true
+		case rel.isOwnAdmission(err), o.onlyNeedsAddress(err):
 		case isImmutable(err), isInvalid(err) && o.stage() != manifest.StageCustom:
 			return rel.explain(o, err)
 		}
@@ -46,52 +38,40 @@ func (rel *release) validate(ctx context.Context) error {
 	})
 }
 
-func (rel *release) dryRunApply(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
-	u := o.want.DeepCopy()
-	ssautils.RemoveCABundleFromCRD(u) // as ssa does with a placeholder when it applies
-	// The server can try all but a change of strategy, which switchStrategy makes.
-	field, to := o.leavesRollingUpdates()
-	if field != "" {
-		_ = unstructured.SetNestedMap(u.Object, map[string]any{"type": "RollingUpdate"}, "spec", field)
-	}
-	err := rel.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), client.FieldOwner(rel.managerOf(o)),
-		client.ForceOwnership, client.DryRunAll)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", o, err)
-	}
-	if field != "" {
-		_ = unstructured.SetNestedMap(u.Object, map[string]any{"type": to}, "spec", field)
-	}
-	return u, nil
-}
-
 // isInvalid counts a misspelt or mistyped field too, for which the server has no reason of its own.
 func isInvalid(err error) bool {
 	return apierrors.IsInvalid(err) || err != nil && strings.Contains(err.Error(), "failed to create typed patch object")
 }
 
-func isImmutable(err error) bool {
-	return apierrors.IsInvalid(err) && immutable.MatchString(err.Error())
-}
-
-// needsRecreating reports whether making the object again would get past err, and lose no data.
-func (o *object) needsRecreating(err error) bool {
-	return isImmutable(err) && o.live != nil && !isProtected(o.live) && !hasOtherCauses(err)
-}
-
-// hasOtherCauses reports whether the server would refuse the object even as a new one.
-func hasOtherCauses(err error) bool {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) || status.ErrStatus.Details == nil {
-		return false
+// checkNamespaces refuses objects whose namespace neither the cluster nor the add-on has.
+func (rel *release) checkNamespaces(ctx context.Context) error {
+	checked := map[string]bool{"": true}
+	for _, o := range rel.objects {
+		if o.isNamespace() {
+			checked[o.Name] = true
+		} else if o.live != nil {
+			checked[o.Namespace] = true
+		}
 	}
-	return slices.ContainsFunc(status.ErrStatus.Details.Causes,
-		func(c metav1.StatusCause) bool { return !immutable.MatchString(c.Message) })
+	for _, o := range rel.objects {
+		namespace := namespaceRef(o.Namespace)
+		if checked[o.Namespace] || rel.planned[namespace.ID()] {
+			continue
+		}
+		checked[o.Namespace] = true
+		live, err := rel.get(ctx, namespace)
+		switch {
+		case apierrors.IsForbidden(err): // the write will tell
+		case err != nil:
+			return err
+		case live == nil:
+			return fmt.Errorf("%s needs %s, which does not exist: create it, or set `namespace: %s` on the add-on, "+
+				"which adds it", o, namespace, o.Namespace)
+		case view(live).Get("status", "phase") == string(corev1.NamespaceTerminating):
+			return fmt.Errorf("%s is being deleted: apply again when it is gone", namespace)
+		}
+	}
+	return nil
 }
 
-func (rel *release) explain(o *object, err error) error {
-	if o.needsRecreating(err) {
-		return fmt.Errorf("%w; use %s to delete the object and create it again", err, rel.OptionName("recreate"))
-	}
-	return err
-}
+func namespaceRef(name string) Ref { return Ref{APIVersion: "v1", Kind: "Namespace", Name: name} }

@@ -1,140 +1,184 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/fluxcd/pkg/ssa"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/manifest"
 )
 
-// appliedCache remembers the objects that an apply found as it wanted them, each by
-// a hash of both sides. While neither changes, the next apply by this process
-// need not ask the server again, which keeps the operator's rounds cheap.
-type appliedCache map[manifest.ID]string
-
-func (o *object) state() string {
-	if o.live == nil {
-		return ""
-	}
-	return hash([]any{o.want.Object, o.live.GetUID(), o.live.GetResourceVersion()})
-}
-
-func (rel *release) isCached(o *object) (state string, same bool) {
-	last, _ := rel.appliedCache.Load(rel.addon.Name)
-	before, _ := last.(appliedCache)
-	state = before[o.ID()]
-	return state, state != "" && state == o.state()
-}
-
-// write applies the objects, stage by stage.
+// write applies the objects, each after what it refers to.
 func (rel *release) write(ctx context.Context) error {
-	now := appliedCache{}
-	for stage := range manifest.StageCount {
-		var batch []*object
-		for _, o := range rel.objects {
-			if o.stage() != stage || o.isJob() || o.generate != nil {
-				continue
-			}
-			if state, same := rel.isCached(o); same {
-				now[o.ID()] = state
-				rel.result.Unchanged++
-			} else {
-				batch = append(batch, o)
-			}
-		}
-		if err := rel.writeStage(ctx, stage, batch, now); err != nil {
-			return err
-		}
+	applying := func(objects []*object) func(context.Context) error {
+		return func(ctx context.Context) error { return rel.applyAll(ctx, objects) }
 	}
-	rel.appliedCache.Store(rel.addon.Name, now)
-	return nil
+	podInputs := filter(rel.inStage(manifest.StageWorkloads), func(o *object) bool { return !o.makesPods() })
+	return runSteps(ctx,
+		applying(rel.inStage(manifest.StageDefinitions)), applying(rel.inStage(manifest.StageAccess)), applying(podInputs),
+		rel.waitForCRDs, rel.writeWorkloads, rel.runJobs, rel.writeCustomAndAdmission)
 }
 
-func (rel *release) writeStage(ctx context.Context, stage manifest.Stage, batch []*object, now appliedCache) error {
-	if stage == manifest.StageCustom {
-		if err := rel.waitForKinds(ctx, batch); err != nil {
+// inStage returns the objects of a stage, but for Jobs, which have rules of their own.
+func (rel *release) inStage(s manifest.Stage) []*object {
+	return filter(rel.objects, func(o *object) bool { return o.stage() == s && !o.isJob() })
+}
+
+func filter[T any](items []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !keep(item) })
+}
+
+func (rel *release) writeWorkloads(ctx context.Context) error {
+	blocked := rel.blockedBackends(ctx)
+	if len(blocked) > 0 {
+		if err := rel.exempt(ctx, blocked); err != nil {
 			return err
 		}
 	}
-	if err := rel.applyAll(ctx, batch, now); err != nil {
+	if err := rel.applyAll(ctx, filter(rel.inStage(manifest.StageWorkloads), (*object).makesPods)); err != nil {
 		return err
 	}
-	switch stage {
-	case manifest.StageDefinitions:
-		if err := rel.waitForCRDs(ctx); err != nil {
-			return err
-		}
-		return rel.generateSecrets(ctx, now)
-	case manifest.StageWorkloads:
-		return rel.runJobs(ctx)
-	}
-	return nil
+	return rel.waitForPodCreation(ctx, blocked)
 }
 
-func (rel *release) applyAll(ctx context.Context, objects []*object, now appliedCache) error {
-	type group struct {
-		manager       string
-		adopt, secret bool
+// writeCustomAndAdmission registers admission last on an install. On an upgrade
+// the custom resources that the add-on's webhooks check go to the new version's.
+func (rel *release) writeCustomAndAdmission(ctx context.Context) error {
+	custom := rel.inStage(manifest.StageCustom)
+	if err := rel.waitForKinds(ctx, custom); err != nil {
+		return err
 	}
-	var order []group
-	groups, byID := map[group][]*unstructured.Unstructured{}, map[manifest.ID]*object{}
-	for _, o := range objects {
-		if o.recreate {
-			if err := rel.deleteAndWait(ctx, o.live); err != nil {
-				return err
-			}
-		} else if err := rel.switchStrategy(ctx, o); err != nil {
+	checked := filter(custom, rel.goesToOwnWebhook)
+	if err := rel.applyAll(ctx, filter(custom, func(o *object) bool { return !slices.Contains(checked, o) })); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(checked, (*object).needsWrite) && slices.ContainsFunc(rel.backends(), wasServing) {
+		if err := rel.waitForBackends(ctx); err != nil {
 			return err
 		}
-		adopt := o.adopt && !o.recreate
-		g := group{rel.managerOf(o), adopt, adopt && o.isSecret()}
-		if groups[g] == nil {
-			order = append(order, g)
-		}
-		groups[g], byID[o.ID()] = append(groups[g], o.want.DeepCopy()), o
 	}
-	for _, g := range order {
-		opts := ssa.DefaultApplyOptions()
-		opts.Cleanup.FieldManagers = []ssa.FieldManager{strategyManager}
-		if g.adopt {
-			opts.Cleanup.Annotations = installerAnnotations
+	if err := rel.endExemption(ctx); err != nil {
+		return err
+	}
+	if err := rel.applyAll(ctx, rel.inStage(manifest.StageAdmission)); err != nil {
+		return err
+	}
+	if err := rel.prune(ctx, func(e Entry) bool { return e.stage() == manifest.StageAdmission }, nil); err != nil {
+		return err
+	}
+	return rel.applyAll(ctx, checked)
+}
+
+// applyAll writes objects side by side, and reports them in their order.
+func (rel *release) applyAll(ctx context.Context, objects []*object) error {
+	// A failure cancels no other write, so that the report says what was done.
+	changes, errs := parallel.Try(objects, concurrency, func(o *object) (Change, error) {
+		if !o.needsWrite() {
+			return Change{}, nil
 		}
-		if g.adopt && !g.secret { // a Secret's keys may be all that opens a disk or a database
-			opts.Cleanup.FieldManagers = append(opts.Cleanup.FieldManagers, installers...)
-		}
-		manager := ssa.NewResourceManager(rel.client, nil, ssa.Owner{Field: g.manager})
-		manager.SetConcurrency(concurrency)
-		changes, err := manager.ApplyAll(ctx, groups[g], opts)
-		if err != nil {
-			return err
-		}
-		for i, change := range changes.Entries { // ApplyAll sorted the group to match
-			o := byID[refOf(groups[g][i]).ID()]
-			if change.Action == ssa.UnchangedAction {
-				now[o.ID()] = o.state()
-				rel.result.Unchanged++
-			} else if !o.reported {
-				o.reported = true
-				rel.result.add(o.Ref, o.action())
+		return rel.applyObject(ctx, o)
+	})
+	var first error
+	for i, change := range changes {
+		switch {
+		case errs[i] != nil:
+			first = cmp.Or(first, errs[i])
+		case change.Action == "":
+			rel.result.Unchanged++
+		default:
+			for _, old := range objects[i].displaces {
+				rel.result.add(refOf(old), Deleted)
 			}
+			rel.result.Changes = append(rel.result.Changes, change)
 		}
 	}
-	return nil
+	return first
+}
+
+// applyObject returns a Change with no Action if the object was as wanted.
+func (rel *release) applyObject(ctx context.Context, o *object) (Change, error) {
+	before, started := o.live, time.Now()
+	write := func() error { return rel.send(ctx, o) }
+	err := retryWhile(ctx, func(err error) bool { return time.Since(started) < rel.catchUpTime(o, err) }, func() error {
+		if rel.goesToOwnWebhook(o) {
+			return rel.whenWebhookServes(ctx, write)
+		}
+		return rel.admit(ctx, write)
+	})
+	if err != nil {
+		return Change{}, rel.explain(o, err)
+	}
+	o.fingerprint = rel.fingerprint(o, o.applied)
+	if before != nil && !o.recreate && sameContent(before, o.applied) {
+		return Change{}, nil
+	}
+	change := Change{Ref: o.Ref, Action: o.action(), Reverted: reverted(o, before)}
+	if o.restart != "" {
+		change.Reason = restartReason
+	}
+	return change, nil
+}
+
+// send makes one attempt at an object.
+func (rel *release) send(ctx context.Context, o *object) error {
+	if err := rel.makeRoom(ctx, o); err != nil {
+		return err
+	}
+	err := rel.takeOverAndApply(ctx, o)
+	if !mayBeRepaired(err) {
+		return err
+	}
+	if _, err := rel.dryRunApply(ctx, o); err != nil { // which works out what stands in the way
+		return err
+	}
+	return rel.takeOverAndApply(ctx, o)
+}
+
+func (rel *release) takeOverAndApply(ctx context.Context, o *object) error {
+	if err := rel.takeOver(ctx, o); err != nil {
+		return err
+	}
+	applied, err := rel.serverApply(ctx, o)
+	o.applied = applied
+	return err
+}
+
+// catchUpTime is how long a write is tried again after this error, for what
+// the cluster learns a moment late.
+func (rel *release) catchUpTime(o *object, err error) time.Duration {
+	switch {
+	case isAllocated(err):
+		return 5 * time.Second // another Service may be giving it up
+	case o.stage() != manifest.StageCustom:
+		return 0
+	case isWebhookDown(err):
+		return min(rel.Timeout, time.Minute) // a ready pod may lack its endpoint, or the server its CA
+	case rel.isOwnAdmission(err) && slices.ContainsFunc(rel.backends(), (*object).needsWrite):
+		return min(rel.Timeout, 45*time.Second) // the server stays connected to an old pod until that exits
+	case (isInvalid(err) || apierrors.IsNotFound(err)) && slices.ContainsFunc(rel.objects, changesSchemaOrPolicy):
+		return 3 * time.Second
+	}
+	return 0
+}
+
+func changesSchemaOrPolicy(o *object) bool {
+	return (o.isCRD() || o.stage() == manifest.StageAdmission) && o.needsWrite()
 }
 
 // action is what a write does to the object.
 func (o *object) action() Action {
 	switch {
-	case o.live == nil:
-		return Created
 	case o.recreate:
 		return Recreated
+	case o.live == nil:
+		return Created
 	case o.adopt:
 		return Adopted
 	}
@@ -142,24 +186,27 @@ func (o *object) action() Action {
 }
 
 func (rel *release) waitForCRDs(ctx context.Context) error {
-	for _, o := range rel.objects {
-		if !o.isCRD() || o.live != nil && health.Of(o.live).Reason == "" {
-			continue
-		}
+	pending := filter(rel.objects, func(o *object) bool {
+		return o.isCRD() && health.Of(cmp.Or(o.applied, o.live)).Reason != ""
+	})
+	return rel.waitForObjects(ctx, pending)
+}
+
+// waitForObjects waits until objects are healthy, or one has failed.
+func (rel *release) waitForObjects(ctx context.Context, objects []*object) error {
+	return parallel.Each(ctx, objects, concurrency, func(ctx context.Context, o *object) error {
 		waiting, err := poll(ctx, rel.Timeout, func() (string, error) {
 			problem := rel.objectHealth(ctx, Entry{Ref: o.Ref})
-			if problem.Reason == health.ReasonFailed || problem.Reason == health.ReasonUnreadable {
+			if problem.Reason == health.ReasonFailed {
 				return "", errors.New(problem.Message)
 			}
 			return problem.Message, nil
 		})
-		if err != nil {
-			return err
-		} else if waiting != "" {
+		if err == nil && waiting != "" {
 			return fmt.Errorf("gave up after %s: %s", rel.Timeout, waiting)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // waitForKinds waits for discovery, which learns of a CRD, or of a new version of
