@@ -24,6 +24,7 @@ func newChannel(a *app) *cobra.Command {
 		newChannelAdd(a), newChannelRemove(a), newChannelPromote(a),
 		newChannelYank(a), newChannelUnyank(a), newChannelRollout(a),
 		newChannelRollback(a), newChannelRefresh(a), newChannelSign(a),
+		newChannelRecover(a), newChannelSync(a),
 	)
 	return cmd
 }
@@ -75,10 +76,17 @@ func checkChannels(names []string) error {
 
 // refsAfterChannel reads the versions of CHANNEL ADDON@VERSION...
 func refsAfterChannel(args []string) ([]publish.Ref, error) {
-	if strings.Contains(args[0], "@") {
-		return nil, usagef("the channel comes first, as in: %s %s", channel.Default, args[0])
+	if err := checkChannelFirst(args); err != nil {
+		return nil, err
 	}
 	return parseRefs(args[1:], true)
+}
+
+func checkChannelFirst(args []string) error {
+	if strings.Contains(args[0], "@") {
+		return usagef("the channel comes first, as in: %s %s", channel.Default, args[0])
+	}
+	return nil
 }
 
 // parseRefs reads ADDON@VERSION arguments, and bare ADDON too unless exact.

@@ -55,7 +55,8 @@ func newChannelRemove(a *app) *cobra.Command {
 		Use:   "remove CHANNEL ADDON@VERSION...",
 		Short: "Take versions out of a channel",
 		Long: `Take versions out of a channel. The bundles stay in the catalog, and clusters
-that run them keep them. To move clusters off a version, yank it.`,
+that run them keep them. To move clusters off a version, yank it. A yanked
+version that is removed and then pushed again is still yanked.`,
 		Example: `  bundlectl channel remove stable metallb@0.12.1 --dry-run`,
 		Args:    takes(2, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"cmp"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -32,7 +34,7 @@ func newChannelLog(a *app) *cobra.Command {
 	var limit int
 	cmd := &cobra.Command{
 		Use:     "log CHANNEL",
-		Short:   "Show what changed in a channel, newest first",
+		Short:   "Show what changed in a channel, who signed it and why",
 		Example: `  bundlectl channel log stable --limit 5`,
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -52,7 +54,7 @@ func newChannelLog(a *app) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				log.Heads = append(log.Heads, LoggedHead{h.Sequence, h.Time, append([]channel.Event{}, h.Changes...), h.MoreChanges})
+				log.Heads = append(log.Heads, LoggedHead{h.Sequence, h.Time, h.Events(), h.MoreChanges})
 				if len(log.Heads) == limit && h.Previous != nil {
 					a.notef("there are earlier heads; --limit 0 shows them all")
 					break
@@ -67,21 +69,18 @@ func newChannelLog(a *app) *cobra.Command {
 }
 
 func printLog(p *printer, log ChannelLog) {
-	p.row("SEQUENCE", "TIME", "CHANGE")
+	p.row("SEQUENCE", "TIME", "KEY", "CHANGE")
 	for _, h := range log.Heads {
-		var lines []string
+		sequence, when := strconv.FormatUint(h.Sequence, 10), clock(h.Time)
 		for _, e := range h.Changes {
-			lines = append(lines, e.String())
+			p.row(sequence, when, cmp.Or(strings.Join(e.Keys, ","), "-"), e.String())
+			sequence, when = "", ""
 		}
 		if h.MoreChanges > 0 {
-			lines = append(lines, "and "+count(h.MoreChanges, "more change"))
+			p.row("", "", "", "and "+count(h.MoreChanges, "more change"))
 		}
-		if len(lines) == 0 {
-			lines = []string{"nothing"}
-		}
-		p.row(strconv.FormatUint(h.Sequence, 10), clock(h.Time), lines[0])
-		for _, line := range lines[1:] {
-			p.row("", "", line)
+		if len(h.Changes) == 0 {
+			p.row(sequence, when, "-", "nothing")
 		}
 	}
 }

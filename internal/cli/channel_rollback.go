@@ -14,7 +14,7 @@ func newChannelRollback(a *app) *cobra.Command {
 		Short: "Offer again what a channel offered at an earlier sequence",
 		Long: `Make a new head that offers what an earlier one did. Versions added since are
 yanked, so that clusters really go back; versions removed since return; and
-every yank stays.`,
+every yank and halt stays.`,
 		Example: `  bundlectl channel log stable
   bundlectl channel rollback stable --to 41 --dry-run`,
 		Args: takes(1, 1),

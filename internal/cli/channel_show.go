@@ -10,6 +10,7 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
@@ -22,6 +23,8 @@ type ChannelTable struct {
 	// Kubernetes lists the minors shown.
 	Kubernetes []string   `json:"kubernetes"`
 	Addons     []TableRow `json:"addons"`
+	// Withdrawn lists the versions that have no entry, and are yanked or purged.
+	Withdrawn channel.Withdrawals `json:"withdrawn,omitempty"`
 }
 
 // TableRow is one add-on of a channel.
@@ -31,6 +34,9 @@ type TableRow struct {
 	Picks   map[string]string `json:"picks"`
 	Entries []channel.Entry   `json:"entries"`
 }
+
+// version is a minor's pick as people call it, whichever variant that is.
+func (r TableRow) version(minor string) string { return bundle.BaseVersion(r.Picks[minor]) }
 
 func newChannelShow(a *app) *cobra.Command {
 	var f readFlags
@@ -83,9 +89,15 @@ func newTable(ch *channel.Channel, addons []string, shown kube.Range) (*ChannelT
 	if all := routes.Minors(ch); len(minors) == 0 && len(all) > 0 {
 		return nil, fmt.Errorf("the table covers Kubernetes %s to %s, and none of that is in %s: ask \"bundlectl resolve\" about another version", all[0], all[len(all)-1], shown)
 	}
-	t := &ChannelTable{document.APIVersion, "ChannelTable", stateOf(ch), []string{}, []TableRow{}}
+	t := &ChannelTable{document.APIVersion, "ChannelTable", stateOf(ch), []string{}, []TableRow{}, nil}
 	for _, minor := range minors {
 		t.Kubernetes = append(t.Kubernetes, minor.String())
+	}
+	for _, w := range ch.Index.Withdrawn {
+		listed := slices.ContainsFunc(ch.Entries(w.Addon), func(e channel.Entry) bool { return w.Covers(w.Addon, e.Version) })
+		if !listed && (len(addons) == 0 || slices.Contains(addons, w.Addon)) {
+			t.Withdrawn = append(t.Withdrawn, w)
+		}
 	}
 	if len(addons) == 0 {
 		addons = ch.Names()
@@ -108,7 +120,8 @@ func newTable(ch *channel.Channel, addons []string, shown kube.Range) (*ChannelT
 func printMatrix(p *printer, t *ChannelTable) {
 	var columns [][]string
 	for i, minor := range t.Kubernetes {
-		if i == 0 || slices.ContainsFunc(t.Addons, func(r TableRow) bool { return r.Picks[minor] != r.Picks[t.Kubernetes[i-1]] }) {
+		differs := func(r TableRow) bool { return r.version(minor) != r.version(t.Kubernetes[i-1]) }
+		if i == 0 || slices.ContainsFunc(t.Addons, differs) {
 			columns = append(columns, nil)
 		}
 		columns[len(columns)-1] = append(columns[len(columns)-1], minor)
@@ -121,7 +134,7 @@ func printMatrix(p *printer, t *ChannelTable) {
 	for _, r := range t.Addons {
 		cells := []string{r.Name}
 		for _, column := range columns {
-			cells = append(cells, cmp.Or(r.Picks[column[0]], "-"))
+			cells = append(cells, cmp.Or(r.version(column[0]), "-"))
 		}
 		p.row(cells...)
 	}
@@ -137,6 +150,8 @@ func printVersions(p *printer, t *ChannelTable, all bool) {
 			switch {
 			case e.Yanked != nil:
 				state = "yanked: " + e.Yanked.Reason
+			case e.Halt != nil:
+				state = "halted: " + e.Halt.Reason
 			case e.Rollout != nil:
 				state = fmt.Sprintf("rolled out to %d%%", *e.Rollout)
 			case !all:
@@ -146,6 +161,13 @@ func printVersions(p *printer, t *ChannelTable, all bool) {
 			}
 			rows = append(rows, []string{e.Pick(r.Name).String(), e.Kubernetes.String(), state})
 		}
+	}
+	for _, w := range t.Withdrawn {
+		state := "yanked and removed: "
+		if w.Purged {
+			state = "purged: "
+		}
+		rows = append(rows, []string{w.Addon + "@" + w.Version, "-", state + w.Reason})
 	}
 	if len(rows) > 0 {
 		p.linef("")

@@ -18,9 +18,9 @@ import (
 
 // writeFlags are the flags of a command that writes an origin.
 type writeFlags struct {
-	keys, trusted []string
-	origin        string
-	dryRun, force bool
+	keys, trusted   []string
+	origin, message string
+	dryRun, force   bool
 }
 
 func (f *writeFlags) add(cmd *cobra.Command) {
@@ -28,6 +28,7 @@ func (f *writeFlags) add(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.keys, "key", nil, "sign with this private key `file`; repeatable ($BUNDLECTL_KEY: a path or the PEM)")
 	flags.StringArrayVar(&f.trusted, "trust", nil, "accept a channel that this public `key` signed, besides those of --key; repeatable")
 	flags.StringVar(&f.origin, "origin", "", "`name` of the catalog, fixed at its first write (default: a hash of its address)")
+	flags.StringVar(&f.message, "message", "", "`text` that says why, for the channel's history")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "say what would change, and write nothing")
 	flags.BoolVar(&f.force, "force", false, "write even if it leaves a requirement unmet, or the channel is older than when last signed here")
 }
@@ -47,10 +48,22 @@ func (f *writeFlags) signingKeys() ([]*trust.PrivateKey, error) {
 	return keys, nil
 }
 
+// checkText puts a reason or a message on one line, and bounds it.
+func checkText(flag, text string) (string, error) {
+	text = strings.Join(strings.Fields(text), " ")
+	if len(text) > publish.MaxReasonBytes {
+		return "", usagef("%s must be at most %d bytes long: every reader downloads it", flag, publish.MaxReasonBytes)
+	}
+	return text, nil
+}
+
 // write runs do with a writer for the catalog at address.
 func (f *writeFlags) write(ctx context.Context, a *app, address string, do func(*publish.Writer) error) error {
 	opts := publish.Options{Origin: f.origin, DryRun: f.dryRun, Force: f.force, MaxIndexBytes: a.maxIndexBytes}
 	var err error
+	if opts.Message, err = checkText("--message", f.message); err != nil {
+		return err
+	}
 	if opts.Keys, err = f.signingKeys(); err != nil {
 		return err
 	}
@@ -98,11 +111,13 @@ func (f *writeFlags) publish(ctx context.Context, a *app, address string, do fun
 	return a.report(report, func(p *printer) { printPublished(p, report) })
 }
 
+var wouldBe = map[string]string{"pushed": "would push", "repaired": "would repair", "purged": "would purge"}
+
 func printPublished(p *printer, r *publish.Report) {
 	for _, b := range r.Bundles {
 		status := b.Status
-		if r.DryRun && status == "pushed" {
-			status = "would push"
+		if r.DryRun {
+			status = cmp.Or(wouldBe[status], status)
 		}
 		p.row(status, b.String(), string(b.Digest))
 	}

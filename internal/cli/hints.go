@@ -21,6 +21,7 @@ var hints = []hint{
 	{client.ErrTooLarge, "Raise --max-index-bytes, for every reader and writer of the channel."},
 	{publish.ErrImmutable, "Raise the version, or pass --repack to take the next build number."},
 	{publish.ErrUnmet, "To write it anyway, pass --force."},
+	{publish.ErrUnfinished, "Pass --percent; --percent 100 offers it to all."},
 	{publish.ErrNoKey, "Pass --key, or set BUNDLECTL_KEY."},
 	{publish.ErrOtherKey, "Pass the key that signed it with --key, or its public key with --trust."},
 	{publish.ErrBadChange, `Or discard it with "bundlectl channel sign CHANNEL --drop-pending".`},

@@ -41,7 +41,8 @@ oci://HOST/PATH, s3://BUCKET/PREFIX or gs://BUCKET/PREFIX. With --catalog or
 BUNDLECTL_CATALOG, the last argument may be left out.
 
 Every source is checked before anything is written, and versions that the catalog
-has already are skipped. Each --channel gets all of the bundles at once, or none.
+has already are skipped, or repaired if it has lost a part of them.
+Each --channel gets all of the bundles at once, or none.
 With no --channel they are stored, and no cluster is offered them.`,
 		Example: `  bundlectl push ./metallb oci://registry.example/addons --channel stable
   bundlectl push addons/* ./catalog --channel alpha --dry-run
@@ -136,14 +137,16 @@ func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string) ([]pu
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	items := make([]publish.Item, len(sources))
+	var items []publish.Item
 	for i, result := range results {
 		prefix := ""
 		if len(sources) > 1 {
 			prefix = sources[i] + ": "
 		}
 		a.explainPacking(prefix, result)
-		items[i] = publish.Item{Bundle: result.Bundle, Compatibility: &result.Compatibility, Channels: f.channels}
+		for _, variant := range result.All() {
+			items = append(items, publish.Item{Bundle: variant.Bundle, Compatibility: &variant.Compatibility, Channels: f.channels})
+		}
 	}
 	return items, nil
 }

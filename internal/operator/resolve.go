@@ -179,14 +179,17 @@ type sequences struct {
 }
 
 // Advance needs no lock: an Addon has one channel, and one round at a time.
-func (m *sequences) Advance(key string, sequence uint64) (uint64, error) {
-	m.merge(map[string]uint64{key: sequence})
+func (m *sequences) Advance(key string, seen trust.Position) (trust.Position, error) {
+	m.merge(map[string]uint64{key: seen.Sequence})
 	m.current = m.highest[key]
-	return m.current, nil
+	return trust.Position{Sequence: m.current}, nil
 }
 
 func (m *sequences) merge(seen map[string]uint64) {
 	for key, sequence := range seen {
+		if sequence == 0 {
+			continue
+		}
 		if m.highest == nil {
 			m.highest = map[string]uint64{}
 		}

@@ -21,6 +21,10 @@ type alternative struct {
 	ranges *semver.Constraints
 	// builds are the terms that name build metadata, which semver ranges ignore.
 	builds []buildTerm
+	// bounds is ranges without its != terms.
+	bounds *semver.Constraints
+	// text is the alternative as it was written.
+	text string
 }
 
 type buildTerm struct{ operator, version string }
@@ -29,12 +33,15 @@ const maxConstraintLength = 512
 
 var (
 	exactVersion = regexp.MustCompile(`^=?\s*(v?\d+\.\d+\.\d+([-+][-+.0-9a-z]*)?)$`)
+	prerelease   = regexp.MustCompile(`(\d[.\d]*)-[0-9a-z]`)
+	notEqual     = regexp.MustCompile(`!=\s*[^\s,]+`)
 	buildBound   = regexp.MustCompile(`(>=|<=|!=|>|<|=|\^|~)?\s*(v?\d[-.0-9a-z]*\+[-.0-9a-z]+)`)
 )
 
 // ParseConstraint reads a range such as ">=1.2 <2", "^1.2", "1.2" (any 1.2.x)
 // or "1.x || 3.x". The empty string allows every version. A full version is
-// exact: 1.2.3 does not allow 1.2.3+2. Pre-releases count like other versions.
+// exact: 1.2.3 allows its variants, and not 1.2.3+2. Pre-releases count like
+// other versions, but a range that ends before 3.0.0 ends before 3.0.0-rc.1 too.
 func ParseConstraint(text string) (Constraint, error) {
 	c := Constraint{text: strings.TrimSpace(text)}
 	if len(c.text) > maxConstraintLength {
@@ -60,6 +67,7 @@ func ParseConstraint(text string) (Constraint, error) {
 }
 
 func parseAlternative(text string) (alt alternative, err error) {
+	alt.text = text
 	if _, err := semver.NewConstraint(text); err != nil {
 		return alt, err
 	}
@@ -86,14 +94,17 @@ func parseAlternative(text string) (alt alternative, err error) {
 	if alt.ranges, err = semver.NewConstraint(text); err != nil {
 		return alt, err
 	}
-	alt.ranges.IncludePrerelease = true
+	if alt.bounds, err = semver.NewConstraint(notEqual.ReplaceAllString(text, ">=0.0.0-0")); err != nil {
+		return alt, err
+	}
+	alt.ranges.IncludePrerelease, alt.bounds.IncludePrerelease = true, true
 	return alt, nil
 }
 
 // Allows reports whether a normalised version is in the set.
 func (c Constraint) Allows(version string) bool {
 	if c.exact != "" {
-		return version == c.exact
+		return version == c.exact || BaseVersion(version) == c.exact
 	}
 	if len(c.alternatives) == 0 {
 		return true
@@ -108,11 +119,31 @@ func (c Constraint) Allows(version string) bool {
 				return false
 			}
 		}
-		return alt.ranges == nil || alt.ranges.Check(parsed)
+		return alt.ranges == nil || alt.ranges.Check(parsed) && !alt.endsAt(parsed)
+	})
+}
+
+// endsAt reports whether v is a pre-release of the version before which the
+// range ends. A range that names such a pre-release itself means what it says.
+func (alt alternative) endsAt(v *semver.Version) bool {
+	if v.Prerelease() == "" {
+		return false
+	}
+	release := semver.New(v.Major(), v.Minor(), v.Patch(), "", "")
+	return !alt.bounds.Check(release) && !alt.namesPrerelease(release)
+}
+
+func (alt alternative) namesPrerelease(of *semver.Version) bool {
+	return slices.ContainsFunc(prerelease.FindAllStringSubmatch(alt.text, -1), func(match []string) bool {
+		named, err := semver.NewVersion(match[1])
+		return err == nil && named.Equal(of)
 	})
 }
 
 func (t buildTerm) allows(version string) bool {
+	if BaseVersion(t.version) == t.version {
+		version = BaseVersion(version)
+	}
 	order := CompareVersions(version, t.version)
 	switch t.operator {
 	case ">=":

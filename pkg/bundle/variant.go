@@ -18,12 +18,26 @@ const variantLabel = ".k8s-"
 
 // VariantVersion names the variant of a version whose range starts at from.
 func VariantVersion(version string, from kube.Version) string {
-	if stem, number := SplitBuild(version); number == 0 && strings.HasPrefix(stem, version) {
-		version = stem + "0"
-	} else if number == 0 {
-		version += ".0" // its own metadata ends in a 0, which BaseVersion must give back
+	return fmt.Sprintf("%s%s%d-%d-%d", numbered(version), variantLabel, from.Major, from.Minor, max(from.Patch, 0))
+}
+
+// WithBase returns base, or if version is a variant, the same variant of base.
+func WithBase(version, base string) string {
+	if BaseVersion(version) == version {
+		return base
 	}
-	return fmt.Sprintf("%s%s%d-%d-%d", version, variantLabel, from.Major, from.Minor, max(from.Patch, 0))
+	return numbered(base) + version[strings.LastIndex(version, variantLabel):]
+}
+
+// numbered adds the build number 0 to a version that has no higher one.
+func numbered(version string) string {
+	switch _, number := SplitBuild(version); {
+	case number > 0:
+		return version
+	case strings.Contains(version, "+"):
+		return version + ".0"
+	}
+	return version + "+0"
 }
 
 // BaseVersion returns the version that people call a variant by. Any other

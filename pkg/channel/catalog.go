@@ -3,6 +3,8 @@ package channel
 import (
 	"errors"
 	"fmt"
+
+	"github.com/opencontainers/go-digest"
 )
 
 // Role says who writes a catalog.
@@ -26,6 +28,10 @@ type Catalog struct {
 	// Channels is sorted. A channel is listed before its first head is written,
 	// so a listed one may have none.
 	Channels []string `json:"channels"`
+	// Purged lists the versions that publishers may never push again.
+	Purged Withdrawals `json:"purged,omitempty"`
+	// PurgedYAML identifies their manifests, so that none returns as another build.
+	PurgedYAML []digest.Digest `json:"purgedYAML,omitempty"`
 
 	// Raw is the document as it is stored.
 	Raw []byte `json:"-"`
@@ -48,5 +54,5 @@ func (c *Catalog) check() error {
 	for _, name := range c.Channels {
 		err = errors.Join(err, CheckName(name))
 	}
-	return err
+	return errors.Join(err, c.Purged.check())
 }

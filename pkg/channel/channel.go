@@ -58,21 +58,37 @@ func (c *Channel) Entries(addon string) []Entry {
 	return nil
 }
 
-// Entry returns one version of an add-on whose list is loaded, or nil.
+// Entry returns one version of an add-on whose list is loaded, or nil. A variant
+// is found only by its full version; see [Channel.Variants].
 func (c *Channel) Entry(addon, version string) *Entry {
-	if found := only(c.Entries(addon), version); found != nil {
+	if found := c.Variants(addon, version); len(found) > 0 && found[0].Version == version {
 		return &found[0]
 	}
 	return nil
 }
 
-// only returns the part of a sorted list that is one version, or nil.
-func only(entries []Entry, version string) []Entry {
-	i := sort.Search(len(entries), func(i int) bool { return bundle.CompareVersions(entries[i].Version, version) <= 0 })
-	if i == len(entries) || entries[i].Version != version {
-		return nil
+// Variants returns the entries that people mean by a version: its one entry, or
+// one for each range of Kubernetes versions where its objects differ by range.
+func (c *Channel) Variants(addon, version string) []Entry { return variants(c.Entries(addon), version) }
+
+// variants returns a part of a sorted list, in which a version's variants are
+// neighbours and come before the version itself would.
+func variants(entries []Entry, version string) []Entry {
+	end := sort.Search(len(entries), func(i int) bool {
+		return bundle.CompareVersions(entries[i].Version, version) <= 0
+	})
+	if end < len(entries) && entries[end].Version == version {
+		return entries[end : end+1]
 	}
-	return entries[i : i+1]
+	isVariant := func(i int) bool { return bundle.BaseVersion(entries[i].Version) == version }
+	for end > 0 && !isVariant(end-1) && strings.HasPrefix(entries[end-1].Version, version) {
+		end--
+	}
+	start := end
+	for start > 0 && isVariant(start-1) {
+		start--
+	}
+	return entries[start:end]
 }
 
 var namePattern = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)

@@ -99,7 +99,7 @@ func TestApplyLeavesItsChannelAlone(t *testing.T) {
 	}
 	rival := *c.Entry("app", "1.0.0")
 	rival.Ref = channel.RefTo([]byte("other"))
-	for _, edit := range []channel.Edit{{Op: channel.OpAdd, Addon: "app", Version: "1.0.0", Entry: &rival}, {Op: channel.OpUnyank, Addon: "lib", Version: "1.0.0"}} {
+	for _, edit := range []channel.Edit{{Op: channel.OpAdd, Addon: "app", Version: "1.0.0", Entry: &rival}, {Op: channel.OpRollout, Addon: "lib", Version: "1.0.0"}} {
 		if _, _, err := next.Apply([]channel.Edit{edit}); !errors.Is(err, channel.ErrConflict) {
 			t.Errorf("%s: got %v", edit.Op, err)
 		}

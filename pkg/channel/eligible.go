@@ -58,6 +58,8 @@ func (e *Entry) Explain(o Obstacles) string {
 		return "is yanked"
 	case o&Yanked != 0:
 		return fmt.Sprintf("is yanked: %q", e.Yanked.Reason)
+	case o&NotRolledOut != 0 && e.Halt != nil:
+		return fmt.Sprintf("is halted: %q", e.Halt.Reason)
 	case o&NotRolledOut != 0:
 		return fmt.Sprintf("is rolled out to %d%% of clusters", e.Percent())
 	case o&Unreadable != 0 && len(e.Unknown()) > 0:
@@ -88,13 +90,4 @@ func (e *Entry) OfferedTo(addon, cluster string) bool {
 	// All variants share a bucket, so upgrading Kubernetes does not move a cluster in or out.
 	sum := sha256.Sum256([]byte(addon + "\x00" + bundle.BaseVersion(e.Version) + "\x00" + cluster))
 	return int(binary.BigEndian.Uint64(sum[:8])%100) < e.Percent()
-}
-
-// YankOf returns why a version is yanked, or nil if it is not. The add-on's list
-// must be loaded.
-func (c *Channel) YankOf(addon, version string) *Yank {
-	if e := c.Entry(addon, version); e != nil {
-		return e.Yanked
-	}
-	return nil
 }

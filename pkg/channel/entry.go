@@ -43,29 +43,52 @@ type Entry struct {
 	Serves []string `json:"serves,omitempty"`
 	// Needs lists the custom kinds that the bundle uses and does not define.
 	Needs []string `json:"needs,omitempty"`
+	// NeedsInstaller marks a bundle that does not work without its install plan.
+	NeedsInstaller bool `json:"needsInstaller,omitempty"`
+	// RequiredParameters names the parameters that have no default.
+	RequiredParameters []string `json:"requiredParameters,omitempty"`
+	// HooksLeftOut names the hooks that are in the install plan and not in manifest.yaml.
+	HooksLeftOut []string `json:"hooksLeftOut,omitempty"`
 	// Yanked is set on a version that is no longer picked.
 	Yanked *Yank `json:"yanked,omitempty"`
 	// Rollout is the percentage of clusters that are offered this version.
 	// It is absent once all are.
 	Rollout *int `json:"rollout,omitempty"`
+	// Halt is set on a rollout that was stopped, which is then at 0.
+	Halt *Halt `json:"halt,omitempty"`
 	// Critical names fields that a reader must know in order to pick this entry.
 	Critical []string `json:"critical,omitempty"`
 }
 
 // Fit says on which Kubernetes versions a bundle runs, and why.
 type Fit struct {
-	// Kubernetes is the effective range: what is declared, less what Limits rule out.
+	// Kubernetes is the range on which the bundle is offered: what is declared,
+	// less what Limits rule out, and for a variant only its own part of that.
 	Kubernetes kube.Range `json:"kubernetes"`
 	// Declared is the bundle's own range, or the one that replaced it in this channel.
 	Declared string `json:"declared,omitempty"`
 	// Limits are the APIs and fields that narrow the declared range.
 	Limits []kube.Limit `json:"limits,omitempty"`
+	// SetIn names the channel that replaced the range, or that it was promoted from.
+	SetIn string `json:"setIn,omitempty"`
+	// Variant is the range that a variant was rendered for, and Runs the one that
+	// it works on. Both are absent from other entries; see [Fit.RunsOn].
+	Variant string     `json:"variant,omitempty"`
+	Runs    kube.Range `json:"runs,omitempty"`
 }
 
-// Yank says why a version was withdrawn.
-type Yank struct {
-	Reason string `json:"reason"`
+// RunsOn returns the releases that the bundle works on. A variant is offered on
+// only a part of them.
+func (f Fit) RunsOn() kube.Range {
+	if f.Variant != "" {
+		return f.Runs
+	}
+	return f.Kubernetes
 }
+
+// Static reports whether the bundle works from its manifest.yaml alone. One that
+// does not has no static manifest and no moving tag.
+func (e *Entry) Static() bool { return !e.NeedsInstaller && len(e.RequiredParameters) == 0 }
 
 // ParseEntryList reads an entry list.
 func ParseEntryList(data []byte) (*EntryList, error) {
@@ -94,8 +117,8 @@ func (l *EntryList) check() error {
 
 // Check reports why the entry cannot stand in a channel.
 func (e *Entry) Check() error {
-	if normal, err := bundle.NormalizeVersion(e.Version); err != nil || normal != e.Version {
-		return fmt.Errorf("%q is not a normalised version", e.Version)
+	if err := checkVersion(e.Version); err != nil {
+		return err
 	}
 	if e.Rollout != nil && (*e.Rollout < 0 || *e.Rollout > 100) {
 		return fmt.Errorf("version %s is rolled out to %d%%", e.Version, *e.Rollout)
@@ -109,6 +132,13 @@ func (e *Entry) Check() error {
 		return err
 	}
 	return e.check()
+}
+
+func checkVersion(version string) error {
+	if normal, err := bundle.NormalizeVersion(version); err != nil || normal != version {
+		return fmt.Errorf("%q is not a normalised version", version)
+	}
+	return nil
 }
 
 // Unknown returns the critical fields that this release does not know. An entry

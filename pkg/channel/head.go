@@ -58,15 +58,34 @@ type Head struct {
 
 // Event is one line of a channel's history.
 type Event struct {
-	// Op is add, remove, yank, unyank, rollout, range, refresh, rollback or sign.
+	// Op is add, remove, yank, unyank, rollout, range, purge, refresh, rollback, recover or sign.
 	Op      string `json:"op"`
 	Addon   string `json:"addon,omitempty"`
 	Version string `json:"version,omitempty"`
 	// Detail is the reason, share or range, in words.
 	Detail string `json:"detail,omitempty"`
+	// Keys are the ids of the keys that signed the change; see [Head.Events].
+	Keys []string `json:"keys,omitempty"`
+	// Message is what its writer had to say.
+	Message string `json:"message,omitempty"`
 }
 
-// String spells the event as "yank dns@1.2.0 (the reason)".
+// OpRecover is the [Event] of a head that ends a fork.
+const OpRecover = "recover"
+
+// Events returns Changes, each with its keys. One that names none was written
+// before changes did, and gets those of the head.
+func (h *Head) Events() []Event {
+	events := append([]Event{}, h.Changes...)
+	for i := range events {
+		if events[i].Keys == nil && h.Envelope != nil && h.Envelope.Signed() {
+			events[i].Keys = h.Envelope.KeyIDs()
+		}
+	}
+	return events
+}
+
+// String spells the event as "yank dns@1.2.0 (the reason): the message".
 func (e Event) String() string {
 	s := e.Op
 	if e.Addon != "" {
@@ -74,6 +93,9 @@ func (e Event) String() string {
 	}
 	if e.Detail != "" {
 		s += " (" + e.Detail + ")"
+	}
+	if e.Message != "" {
+		s += ": " + e.Message
 	}
 	return s
 }
@@ -118,7 +140,7 @@ func (h *Head) Position() trust.Position {
 	for _, f := range h.Folded {
 		p.Changes = append(p.Changes, trust.Change{ID: f.ID, Until: f.Base + FoldWindow})
 	}
-	p.Recovery = slices.ContainsFunc(h.Changes, func(e Event) bool { return e.Op == "recover" })
+	p.Recovery = slices.ContainsFunc(h.Changes, func(e Event) bool { return e.Op == OpRecover })
 	return p
 }
 
@@ -139,9 +161,12 @@ func positions(history iter.Seq2[*Head, error]) iter.Seq2[trust.Position, error]
 	}
 }
 
-// Claims returns what a [trust.Verifier] checks.
-func (h *Head) Claims() trust.Claims {
-	return trust.Claims{Origin: h.Origin, Channel: h.Channel, Sequence: h.Sequence, Expires: h.Expires}
+// Claims returns what a [trust.Verifier] checks. History is as for [Head.Follows].
+func (h *Head) Claims(history iter.Seq2[*Head, error]) trust.Claims {
+	return trust.Claims{
+		Origin: h.Origin, Channel: h.Channel, Sequence: h.Sequence, Expires: h.Expires,
+		Changes: h.Position().Changes, History: positions(history),
+	}
 }
 
 func (h *Head) check() error {

@@ -19,6 +19,8 @@ type Index struct {
 	NewestKubernetes string `json:"newestKubernetes"`
 	// Addons is sorted by name.
 	Addons []Addon `json:"addons"`
+	// Withdrawn holds the yanks that outlive their entries, and the purges.
+	Withdrawn Withdrawals `json:"withdrawn,omitempty"`
 
 	// Raw is the document as it is stored.
 	Raw []byte `json:"-"`
@@ -88,5 +90,5 @@ func (x *Index) check() error {
 			return fmt.Errorf("add-on %q is out of order", a.Name)
 		}
 	}
-	return nil
+	return x.Withdrawn.check()
 }

@@ -48,6 +48,9 @@ type Resolution struct {
 	// Addons is in install order.
 	Addons   []Pick   `json:"addons"`
 	Warnings []string `json:"warnings"`
+	// HooksLeftOut names, by add-on, the hooks that only an installer runs: the
+	// plain manifest lacks them.
+	HooksLeftOut map[string][]string `json:"hooksLeftOut,omitempty"`
 }
 
 // Pick is one chosen bundle.

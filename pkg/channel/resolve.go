@@ -38,6 +38,12 @@ func Resolve(c *Channel, q Query) (*Resolution, error) {
 	for _, n := range s.installOrder() {
 		r.Addons = append(r.Addons, n.entry.Pick(n.name))
 		r.Warnings = append(r.Warnings, s.pickWarnings(n)...)
+		if hooks := n.entry.HooksLeftOut; len(hooks) > 0 {
+			if r.HooksLeftOut == nil {
+				r.HooksLeftOut = map[string][]string{}
+			}
+			r.HooksLeftOut[n.name] = hooks
+		}
 	}
 	return r, nil
 }

@@ -291,7 +291,7 @@ func (s *solver) blame(dead *deadEnd, n *node) {
 func (n *node) candidates() ([]Entry, *demand) {
 	for i := range n.demands {
 		if version, exact := n.demands[i].Exact(); exact {
-			return only(n.entries, version), &n.demands[i]
+			return variants(n.entries, version), &n.demands[i]
 		}
 	}
 	return n.entries, nil

@@ -22,7 +22,8 @@ func (s *solver) obstacles(n *node, e *Entry) Obstacles {
 		found &^= Yanked
 	}
 	installed := s.query.Installed[n.name]
-	upgrade := installed != "" && bundle.CompareVersions(e.Version, installed) > 0
+	upgrade := installed != "" &&
+		bundle.CompareVersions(bundle.BaseVersion(e.Version), bundle.BaseVersion(installed)) > 0
 	if found == 0 && upgrade && !s.parse(e.UpgradeFrom).Allows(installed) {
 		return tooFarAhead
 	}
@@ -32,7 +33,7 @@ func (s *solver) obstacles(n *node, e *Entry) Obstacles {
 // askedFor reports whether the query names exactly this version.
 func (n *node) askedFor(version string) bool {
 	return slices.ContainsFunc(n.demands, func(d demand) bool {
-		exact, _ := d.Exact()
-		return d.asked && exact == version
+		_, exact := d.Exact()
+		return d.asked && exact && d.Allows(version)
 	})
 }

@@ -29,6 +29,12 @@ func addReasons(reasons []string, more ...string) []string {
 
 // whyNot gives the reasons against the versions of n that were never tried.
 func (s *solver) whyNot(n *node) []string {
+	for _, d := range n.demands {
+		if version, exact := d.Exact(); exact && s.channel.Purged(n.name, version) {
+			reason := s.channel.YankOf(n.name, version).Reason
+			return []string{fmt.Sprintf("%s, but %s@%s was purged: %q", n.demandText(d), n.name, version, reason)}
+		}
+	}
 	if len(n.entries) == 0 {
 		if n.neededBy == nil {
 			return []string{fmt.Sprintf("%s is not in the channel%s", n.name, s.similarNames(n.name))}
@@ -47,8 +53,9 @@ func (s *solver) whyNot(n *node) []string {
 	if len(allowed) == 0 {
 		versions := make([]string, len(n.entries))
 		for i, e := range n.entries {
-			versions[i] = e.Version
+			versions[i] = bundle.BaseVersion(e.Version)
 		}
+		versions = slices.Compact(versions)
 		problem := "is such a version"
 		if len(n.rangedDemands()) > 1 {
 			problem = "meets them all"
@@ -94,7 +101,7 @@ func (s *solver) obstacleText(n *node, e *Entry, why Obstacles) string {
 		return e.Misfit(s.query.Kubernetes)
 	case why == tooFarAhead:
 		return fmt.Sprintf("upgrades only from %s, and %s is installed", e.UpgradeFrom, s.query.Installed[n.name])
-	case why&(Yanked|NotRolledOut) != NotRolledOut:
+	case why&(Yanked|NotRolledOut) != NotRolledOut, e.Halt != nil:
 		return e.Explain(why)
 	case s.query.Cluster == "":
 		return e.Explain(why) + ", and the query has no cluster id"
@@ -106,6 +113,9 @@ func (s *solver) obstacleText(n *node, e *Entry, why Obstacles) string {
 // starts with the bundle's name: "needs Kubernetes >=1.30".
 func (f Fit) Misfit(cluster kube.Version) string {
 	text := "needs Kubernetes " + f.Kubernetes.String()
+	if f.Variant != "" {
+		text = "is the variant for Kubernetes " + f.Kubernetes.String()
+	}
 	if f.Kubernetes.Overlaps(cluster) {
 		return fmt.Sprintf("%s, which is only a part of %s: give the patch version too", text, cluster)
 	}

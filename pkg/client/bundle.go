@@ -16,7 +16,9 @@ import (
 const parallelBundles = 8
 
 // Bundle fetches a picked bundle and checks it against the pick. Its YAML field
-// is the manifest.
+// is the manifest, and its Config holds the install plan, if it has one: hooks,
+// parameters and generated secrets. See [bundle.Config.NeedsInstaller] before
+// applying the manifest alone.
 func (c *Client) Bundle(ctx context.Context, pick channel.Pick) (*bundle.Bundle, error) {
 	b, err := bundle.Load(ctx, pick.Bundle(), c.fetcher(pick.Name))
 	if err == nil {
@@ -48,13 +50,19 @@ func (c *Client) Bundles(ctx context.Context, picks []channel.Pick) ([]*bundle.B
 // Exact finds one version, whatever its range and even if it is yanked, and
 // returns its entry too if the named channel has one. With a Verifier the
 // channel must have it, since nothing else vouches for it. Without one, any
-// version that was pushed to the catalog will do.
+// version that was pushed to the catalog will do. Of a version that has variants,
+// it finds the one for the newest Kubernetes.
 func (c *Client) Exact(ctx context.Context, name, addon, version string) (channel.Pick, *channel.Entry, error) {
 	ch, err := c.Channel(ctx, name, addon)
 	switch {
 	case err == nil:
-		if e := ch.Entry(addon, version); e != nil {
+		if variants := ch.Variants(addon, version); len(variants) > 0 {
+			e := newestVariant(variants)
 			return e.Pick(addon), e, nil
+		}
+		if ch.Purged(addon, version) {
+			return channel.Pick{}, nil, fmt.Errorf("%s@%s %w: it was purged: %q",
+				addon, version, ErrNotFound, ch.YankOf(addon, version).Reason)
 		}
 		if c.opts.Verifier != nil {
 			return channel.Pick{}, nil, fmt.Errorf("%w: %s@%s is not in the signed index of channel %s", trust.ErrUntrusted, addon, version, name)
@@ -64,6 +72,19 @@ func (c *Client) Exact(ctx context.Context, name, addon, version string) (channe
 	}
 	pick, err := c.Pushed(ctx, addon, version)
 	return pick, nil, err
+}
+
+func newestVariant(variants []channel.Entry) *channel.Entry {
+	newest := &variants[0]
+	for i, e := range variants {
+		if e.Kubernetes.IsEmpty() {
+			continue
+		}
+		if newest.Kubernetes.IsEmpty() || e.Kubernetes[0].From.Compare(newest.Kubernetes[0].From) > 0 {
+			newest = &variants[i]
+		}
+	}
+	return newest
 }
 
 // Pushed finds a version by its tag, which no signature covers. The pick has no

@@ -32,7 +32,7 @@ func (c *Client) Channel(ctx context.Context, name string, addons ...string) (*c
 		err = head.Follows(last.Head, c.History(ctx, head))
 	}
 	switch {
-	case last != nil && errors.Is(err, trust.ErrStale) && c.verify(name, last.Head) == nil:
+	case last != nil && errors.Is(err, trust.ErrStale) && c.verify(ctx, name, last.Head) == nil:
 		head = last.Head
 	case err != nil:
 		return nil, err

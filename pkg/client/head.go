@@ -10,24 +10,23 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/trust"
 )
 
 // Head returns a channel's current head, verified if the client has a Verifier.
-func (c *Client) Head(ctx context.Context, name string) (*channel.Head, error) {
-	for attempt := 0; ; attempt++ {
-		head, err := c.head(ctx, name)
-		if !errors.Is(err, trust.ErrStale) || attempt >= c.opts.StaleRetries {
-			return head, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, err
-		case <-time.After(250 * time.Millisecond << min(attempt, 4)):
-		}
+func (c *Client) Head(ctx context.Context, name string) (head *channel.Head, err error) {
+	whenStale := retry.Policy{
+		If: retry.Is(trust.ErrStale), Attempts: max(c.opts.StaleRetries, 0) + 1,
+		Delay: 330 * time.Millisecond, MaxDelay: 4 * time.Second,
 	}
+	err = whenStale.Do(ctx, func() error {
+		head, err = c.head(ctx, name)
+		return err
+	})
+	return head, err
 }
 
 func (c *Client) head(ctx context.Context, name string) (*channel.Head, error) {
@@ -39,7 +38,7 @@ func (c *Client) head(ctx context.Context, name string) (*channel.Head, error) {
 	}
 	head, err := channel.ParseHead(data)
 	if err == nil {
-		err = c.verify(name, head)
+		err = c.verify(ctx, name, head)
 	} else if v := c.opts.Verifier; v != nil && errors.Is(err, document.ErrNewer) {
 		// Only the publisher may tell this reader that it is out of date.
 		if envelope, openErr := trust.Open(data, channel.HeadPayloadType); openErr == nil {
@@ -52,9 +51,9 @@ func (c *Client) head(ctx context.Context, name string) (*channel.Head, error) {
 	return head, nil
 }
 
-func (c *Client) verify(name string, head *channel.Head) error {
+func (c *Client) verify(ctx context.Context, name string, head *channel.Head) error {
 	if c.opts.Verifier != nil {
-		return c.opts.Verifier.Check(head.Envelope, name, head.Claims())
+		return c.opts.Verifier.Check(head.Envelope, name, head.Claims(c.History(ctx, head)))
 	}
 	if head.Channel != name {
 		return fmt.Errorf("%w: this is the head of channel %q", bundle.ErrIntegrity, head.Channel)

@@ -101,12 +101,8 @@ func (e *Envelope) Verify(keys []PublicKey) error {
 	if !e.Signed() {
 		return fmt.Errorf("%w: it has no signature, and one by key %s is required", ErrUntrusted, strings.Join(trusted, " or "))
 	}
-	message := dsse.PAE(e.payloadType, e.Payload)
-	for _, s := range e.signatures {
-		signature, err := (&dsse.Envelope{Payload: s.Sig}).DecodeB64Payload() // either base64 alphabet, as DSSE asks
-		if err == nil && slices.ContainsFunc(keys, func(k PublicKey) bool { return k.verify(message, signature) }) {
-			return nil
-		}
+	if slices.ContainsFunc(keys, e.SignedBy) {
+		return nil
 	}
 	claimed := e.KeyIDs()
 	for _, id := range claimed {
@@ -115,6 +111,15 @@ func (e *Envelope) Verify(keys []PublicKey) error {
 		}
 	}
 	return fmt.Errorf("%w: it is signed by unknown key %s, and only %s is trusted", ErrUntrusted, strings.Join(claimed, ", "), strings.Join(trusted, " or "))
+}
+
+// SignedBy reports whether key made one of the signatures.
+func (e *Envelope) SignedBy(key PublicKey) bool {
+	message := dsse.PAE(e.payloadType, e.Payload)
+	return slices.ContainsFunc(e.signatures, func(s dsse.Signature) bool {
+		signature, err := (&dsse.Envelope{Payload: s.Sig}).DecodeB64Payload() // either base64 alphabet, as DSSE asks
+		return err == nil && key.verify(message, signature)
+	})
 }
 
 // keyIDs is sorted and without repeats, so it also identifies the set.

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,57 +17,86 @@ import (
 	"bundlectl.dev/internal/base/atomicfile"
 )
 
-// Memory keeps the highest sequence that a [Verifier] has accepted.
+// Memory keeps the furthest position that a [Verifier] has accepted.
 type Memory interface {
-	// Advance raises the record under key to sequence, unless it is higher
-	// already, and returns the record. It must be atomic. The key is 32 hex
+	// Advance moves the record under key as [Position.Advance] does, and returns
+	// it. It must be atomic. The zero Position only asks. The key is 32 hex
 	// digits that stand for an origin, a channel and a set of trusted keys.
-	Advance(key string, sequence uint64) (highest uint64, err error)
+	Advance(key string, seen Position) (Position, error)
 }
 
 type processMemory struct {
-	mu      sync.Mutex
-	highest map[string]uint64
+	mu   sync.Mutex
+	held map[string]Position
 }
 
-func (m *processMemory) Advance(key string, sequence uint64) (uint64, error) {
+func (m *processMemory) Advance(key string, seen Position) (Position, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.highest == nil {
-		m.highest = map[string]uint64{}
+	if m.held == nil {
+		m.held = map[string]Position{}
 	}
-	m.highest[key] = max(m.highest[key], sequence)
-	return m.highest[key], nil
+	m.held[key], _ = m.held[key].Advance(seen)
+	return m.held[key], nil
 }
 
-// FileMemory keeps sequences in files under dir, which it creates when it first
+// FileMemory keeps positions in files under dir, which it creates when it first
 // has one to keep. Any number of processes may share it.
 func FileMemory(dir string) Memory { return fileMemory(filepath.Join(dir, "sequences")) }
 
+// fileMemory has a file with each record's sequence, and one beside it with its changes.
 type fileMemory string
 
-func (m fileMemory) Advance(key string, sequence uint64) (uint64, error) {
+const changesSuffix = ".changes"
+
+func (m fileMemory) Advance(key string, seen Position) (Position, error) {
 	path := filepath.Join(string(m), key)
 	// Most runs see nothing new, and need neither the lock nor a writable disk.
-	if highest, err := readSequence(path); err == nil && highest >= sequence {
-		return highest, nil
+	held, err := readPosition(path)
+	if _, isNew := held.Advance(seen); err == nil && !isNew {
+		return held, nil
 	}
 	if err := os.MkdirAll(string(m), 0o700); err != nil {
-		return 0, unwritable(err)
+		return Position{}, unwritable(err)
 	}
 	lock := flock.New(filepath.Join(string(m), "lock"))
 	if err := lock.Lock(); err != nil {
-		return 0, unwritable(err)
+		return Position{}, unwritable(err)
 	}
 	defer lock.Close()
-	highest, err := readSequence(path)
-	if err != nil || highest >= sequence {
-		return highest, err
+	held, err = readPosition(path)
+	next, isNew := held.Advance(seen)
+	if err != nil || !isNew {
+		return held, err
 	}
-	if err := atomicfile.Write(path, fmt.Appendf(nil, "%d\n", sequence), 0o600); err != nil {
-		return 0, unwritable(err)
+	return next, writePosition(path, next)
+}
+
+func writePosition(path string, p Position) error {
+	changes, err := json.Marshal(p)
+	if err == nil {
+		err = atomicfile.Write(path+changesSuffix, changes, 0o600)
 	}
-	return sequence, nil
+	if err == nil {
+		err = atomicfile.Write(path, fmt.Appendf(nil, "%d\n", p.Sequence), 0o600)
+	}
+	if err != nil {
+		return unwritable(err)
+	}
+	return nil
+}
+
+func readPosition(path string) (Position, error) {
+	sequence, err := readSequence(path)
+	if err != nil || sequence == 0 {
+		return Position{}, err
+	}
+	var p Position
+	data, err := os.ReadFile(path + changesSuffix)
+	if err != nil || json.Unmarshal(data, &p) != nil || p.Sequence < sequence {
+		return Position{Sequence: sequence}, nil // the next head that is accepted brings changes again
+	}
+	return p, nil
 }
 
 func unwritable(err error) error {

@@ -6,8 +6,12 @@ import (
 	"slices"
 )
 
-// maxHeadsWalked bounds the history that is read to look for a fork.
-const maxHeadsWalked = 256
+const (
+	// maxHeadsWalked bounds the history that is read to look for a fork.
+	maxHeadsWalked = 256
+	// changesKept is enough, since a restore loses the latest changes first.
+	changesKept = 8
+)
 
 // Position is where a head stands in its channel's history.
 type Position struct {
@@ -25,6 +29,17 @@ type Change struct {
 	ID string `json:"id"`
 	// Until is the highest sequence at which a head that includes the change still lists it.
 	Until uint64 `json:"until"`
+}
+
+// Advance returns what a [Memory] that holds p should hold once it has seen next,
+// and whether that is new.
+func (p Position) Advance(next Position) (Position, bool) {
+	fuller := next.Sequence == p.Sequence && len(p.Changes) == 0 && len(next.Changes) > 0
+	if next.Sequence <= p.Sequence && !fuller {
+		return p, false
+	}
+	latest := next.Changes[max(0, len(next.Changes)-changesKept):]
+	return Position{Sequence: next.Sequence, Changes: slices.Clone(latest)}, true
 }
 
 // Follows checks that a reader that holds one head may move to the head at p.

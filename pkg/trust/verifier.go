@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"iter"
 	"time"
 )
 
@@ -14,10 +15,13 @@ type Claims struct {
 	Sequence uint64
 	// Expires is zero for a head that never expires.
 	Expires time.Time
+	// Changes and History are as for [Position.Follows]. Both may be nil.
+	Changes []Change
+	History iter.Seq2[Position, error]
 }
 
-// Verifier accepts a head only if it is signed, meant for this reader, and no
-// older than the last one accepted. It is safe for concurrent use, and must not
+// Verifier accepts a head only if it is signed, meant for this reader, and follows
+// the last one accepted. It is safe for concurrent use, and must not
 // be changed or copied once used.
 type Verifier struct {
 	// Keys are the trusted keys; one signature by any of them is enough. With
@@ -29,7 +33,7 @@ type Verifier struct {
 	MinSequence uint64
 	// AllowExpiredFor is how long past its expiry a head is still accepted.
 	AllowExpiredFor time.Duration
-	// Memory keeps the highest sequences seen. Nil keeps them in this Verifier.
+	// Memory keeps the furthest positions seen. Nil keeps them in this Verifier.
 	Memory Memory
 	// Now is the clock. Nil is time.Now.
 	Now func() time.Time
@@ -38,8 +42,8 @@ type Verifier struct {
 }
 
 // Check verifies the head that was fetched for channel, given the claims decoded
-// from its payload, and remembers its sequence. A refusal wraps [ErrUntrusted],
-// and [ErrStale] too where the head's only fault is a low sequence.
+// from its payload, and remembers its position. A refusal wraps [ErrUntrusted],
+// and [ErrExpired], [ErrStale] or [ErrForked] too where that is the head's only fault.
 func (v *Verifier) Check(e *Envelope, channel string, c Claims) error {
 	if err := e.Verify(v.Keys); err != nil {
 		return err
@@ -60,11 +64,19 @@ func (v *Verifier) Check(e *Envelope, channel string, c Claims) error {
 	if memory == nil {
 		memory = &v.own
 	}
-	highest, err := memory.Advance(v.memoryKey(c), c.Sequence)
+	key, position := v.memoryKey(c), Position{Sequence: c.Sequence, Changes: c.Changes}
+	// The head is compared before it is recorded, and then with whatever another reader recorded meanwhile.
+	held, err := memory.Advance(key, Position{})
+	if err == nil {
+		if err := position.Follows(held, c.History); err != nil {
+			return err
+		}
+		held, err = memory.Advance(key, position)
+	}
 	if err != nil {
 		return fmt.Errorf("remember sequence %d of channel %s: %w", c.Sequence, channel, err)
 	}
-	return Position{Sequence: c.Sequence}.Follows(Position{Sequence: highest}, nil)
+	return position.Follows(held, nil)
 }
 
 // CheckExpiry returns [ErrExpired] once a head that expires then is no longer accepted.

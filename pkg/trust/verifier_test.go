@@ -87,7 +87,7 @@ func TestEachPromise(t *testing.T) {
 			if !errors.Is(err, ErrUntrusted) || errors.Is(err, ErrStale) != c.stale {
 				t.Errorf("wrong kind of error: %v", err)
 			}
-			if len(v.own.highest) > 0 {
+			if len(v.own.held) > 0 {
 				t.Error("a refused head was remembered")
 			}
 		})
@@ -120,27 +120,27 @@ func TestMemoryKeepsTheHighestOfRacingWriters(t *testing.T) {
 		var wg sync.WaitGroup
 		for i := range uint64(16) {
 			wg.Go(func() {
-				if got, err := open().Advance("k", 16-i); err != nil || got < 16-i {
-					t.Errorf("Advance(%d) = %d, %v", 16-i, got, err)
+				if got, err := open().Advance("k", Position{Sequence: 16 - i}); err != nil || got.Sequence < 16-i {
+					t.Errorf("Advance(%d) = %v, %v", 16-i, got, err)
 				}
 			})
 		}
 		wg.Wait()
-		if got, err := open().Advance("k", 1); got != 16 {
-			t.Errorf("got %d, %v", got, err)
+		if got, err := open().Advance("k", Position{Sequence: 1}); got.Sequence != 16 {
+			t.Errorf("got %v, %v", got, err)
 		}
 	}
 }
 
 func TestDamagedMemoryIsNotTakenForNone(t *testing.T) {
 	dir := t.TempDir()
-	if _, err := FileMemory(dir).Advance("k", 5); err != nil {
+	if _, err := FileMemory(dir).Advance("k", Position{Sequence: 5}); err != nil {
 		t.Fatal(err)
 	}
 	if err := os.WriteFile(filepath.Join(dir, "sequences", "k"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	_, err := FileMemory(dir).Advance("k", 1)
+	_, err := FileMemory(dir).Advance("k", Position{Sequence: 1})
 	wantError(t, err, "does not hold a sequence")
 }
 

@@ -38,6 +38,15 @@ type Change struct {
 	Refresh bool `json:"refresh,omitempty"`
 	// ValidSeconds sets how long heads are valid. Zero is for ever.
 	ValidSeconds *int64 `json:"validSeconds,omitempty"`
+	// Message goes into the history with each of the change's events.
+	Message string `json:"message,omitempty"`
+	// Force lets the change leave a requirement unmet.
+	Force bool `json:"force,omitempty"`
+	// Skip is how many sequences a recovery leaves out.
+	Skip uint64 `json:"skip,omitempty"`
+
+	// keys are the ids of the keys whose signatures on the change were verified.
+	keys []string
 }
 
 // changeID hashes the payload, since an envelope can be respelt by anyone.
@@ -53,8 +62,8 @@ func (w *Writer) seal(c *Change) (store.Change, error) {
 	return store.Change{Base: c.Base, ID: changeID(payload), Where: "this command's change", Read: read}, err
 }
 
-// unfolded returns the changes that head lacks and may still take, in the order
-// in which every writer folds them.
+// unfolded returns the changes that head lacks and may still take, in an order
+// on which every writer agrees.
 func unfolded(head *channel.Head, pending []store.Change) []store.Change {
 	pending = slices.DeleteFunc(slices.Clone(pending), func(c store.Change) bool {
 		return lapsed(c.Base, head.Sequence) || foldedIn(head, c) != nil
@@ -121,6 +130,11 @@ func (w *Writer) openChange(data []byte, head *channel.Head, pending store.Chang
 		return nil, fmt.Errorf("it is a replay: it was made as change %s on sequence %d, which is not what its tag says", changeID(envelope.Payload), c.Base)
 	case c.Base > head.Sequence:
 		return nil, fmt.Errorf("it builds on sequence %d and the highest head is %d, so heads have been deleted", c.Base, head.Sequence)
+	}
+	for _, key := range w.verifyingKeys() {
+		if !slices.Contains(c.keys, key.ID()) && envelope.SignedBy(key) {
+			c.keys = append(c.keys, key.ID())
+		}
 	}
 	return &c, document.CheckRewritable(envelope.Payload, "change", new(Change))
 }

@@ -57,19 +57,17 @@ func newDraft(base *channel.Channel, edits []channel.Edit) *draft {
 
 func (d *draft) name() string { return d.base.Head.Channel }
 
+// warnf adds a warning, once however many variants give rise to it.
+func (d *draft) warnf(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); !slices.Contains(d.warnings, text) {
+		d.warnings = append(d.warnings, text)
+	}
+}
+
 // check works out what a draft would do, and refuses one that must not land.
 func (w *Writer) check(ctx context.Context, d *draft) (err error) {
-	edited := editedAddons(d.change.Edits)
-	affected := withDependants(d.base.Index, edited)
-	needed := slices.Clone(affected)
-	for _, edit := range d.change.Edits {
-		if edit.Entry != nil {
-			for _, r := range edit.Entry.Requires {
-				needed = append(needed, r.Name)
-			}
-		}
-	}
-	if d.base, err = w.client.LoadLists(ctx, d.base, d.base.Index.Closure(needed)); err != nil {
+	affected, needed := reach(d.base.Index, d.change.Edits)
+	if d.base, err = w.client.LoadLists(ctx, d.base, needed); err != nil {
 		return err
 	}
 	next, events, err := apply(d.base, &d.change)
@@ -85,7 +83,7 @@ func (w *Writer) check(ctx context.Context, d *draft) (err error) {
 	broken, partial := unmet(d.base, next, affected, events)
 	if len(broken) > 0 && !w.opts.Force && !d.force {
 		advice := "Publish what is required first or in the same command"
-		if !slices.ContainsFunc(d.change.Edits, func(e channel.Edit) bool { return e.Op == channel.OpAdd }) {
+		if !d.change.has(channel.OpAdd) {
 			advice = "Publish another version that meets it first, or withdraw what requires it too"
 		}
 		return fmt.Errorf("%w in channel %s:\n  %s\n%s", ErrUnmet, d.name(), strings.Join(reasonsOf(broken), "\n  "), advice)
@@ -167,23 +165,34 @@ func (w *Writer) write(ctx context.Context, drafts ...*draft) (*Report, error) {
 }
 
 // commitAll commits checked drafts, and adds each one that lands to the report.
-func (w *Writer) commitAll(ctx context.Context, report *Report, drafts []*draft) (err error) {
+func (w *Writer) commitAll(ctx context.Context, report *Report, drafts []*draft) error {
 	for _, d := range drafts {
-		if len(d.report.Changes) > 0 && !w.opts.DryRun {
-			if err = w.create(ctx); err == nil {
-				d.report.Sequence, err = w.commit(ctx, d)
-			}
-			if err != nil && len(report.Channels) > 0 {
-				return fmt.Errorf("the channels before %s are done, so run the command again: %w", d.name(), err)
-			} else if err != nil {
-				return err
-			}
-			if _, err := w.remember(d.name(), d.report.Sequence); err != nil {
-				d.warnings = append(d.warnings, fmt.Sprintf("the sequence that was signed cannot be remembered: %v", err))
-			}
+		err := w.commitDraft(ctx, d)
+		if err != nil && len(report.Channels) > 0 {
+			return fmt.Errorf("the channels before %s are done, so run the command again: %w", d.name(), err)
+		} else if err != nil {
+			return err
 		}
 		report.Channels = append(report.Channels, d.report)
 		report.Warnings = append(report.Warnings, d.warnings...)
+	}
+	return nil
+}
+
+func (w *Writer) commitDraft(ctx context.Context, d *draft) error {
+	if len(d.report.Changes) == 0 || w.opts.DryRun {
+		return nil
+	}
+	if err := w.create(ctx); err != nil {
+		return err
+	}
+	head, err := w.commit(ctx, d)
+	if err != nil {
+		return err
+	}
+	d.report.Sequence = head.Sequence
+	if _, err := w.remember(d.name(), head.Position()); err != nil {
+		d.warnf("the sequence that was signed cannot be remembered: %v", err)
 	}
 	return nil
 }

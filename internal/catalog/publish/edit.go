@@ -6,14 +6,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
 
-// Ref names one version of an add-on.
+// MaxReasonBytes bounds a yank's reason and a change's message, which every reader downloads.
+const MaxReasonBytes = 1024
+
+// Ref names a version of an add-on. For a yank or an unyank it may name a range.
 type Ref struct{ Addon, Version string }
 
 func (r Ref) String() string { return r.Addon + "@" + r.Version }
@@ -26,119 +29,31 @@ func addonsOf(refs []Ref) []string {
 	return names
 }
 
-// AddOptions changes how versions enter a channel.
-type AddOptions struct {
-	// Kubernetes replaces the declared range, also of a version that is in the channel already.
-	Kubernetes *string
-	// Rollout is the share of clusters that new entries start at. Nil is all.
-	Rollout *int
-}
-
-// Add enters versions that were pushed before in a channel.
-func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptions) (*Report, error) {
-	base, err := w.load(ctx, name, toEdit, addonsOf(refs)...)
-	if err != nil {
-		return nil, err
-	}
-	var entries sync.Map // Ref → *channel.Entry
-	err = each(ctx, refs, func(ctx context.Context, ref Ref) error {
-		entry, err := w.entryFor(ctx, base, ref, opts)
-		entries.Store(ref, entry)
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	d := newDraft(base, nil)
-	d.change.NewestKubernetes = newestKubernetes()
-	for _, ref := range refs {
-		stored, _ := entries.Load(ref)
-		entry := stored.(*channel.Entry)
-		d.change.Edits = append(d.change.Edits, addEdit(ref.Addon, entry))
-		if opts.Kubernetes != nil {
-			d.change.Edits = append(d.change.Edits, rangeEdit(ref.Addon, entry.Version, entry.Fit))
-		}
-	}
-	d.warnHeldBack()
-	return w.write(ctx, d)
-}
-
-func (w *Writer) entryFor(ctx context.Context, base *channel.Channel, ref Ref, opts AddOptions) (*channel.Entry, error) {
-	var pick channel.Pick
-	var err error
-	if old := base.Entry(ref.Addon, ref.Version); old != nil {
-		pick = old.Pick(ref.Addon)
-	} else if pick, err = w.client.Pushed(ctx, ref.Addon, ref.Version); errors.Is(err, store.ErrNotFound) {
-		return nil, fmt.Errorf("%w; push it first", err)
-	} else if err != nil {
-		return nil, err
-	}
-	b, err := w.client.Bundle(ctx, pick)
-	if err != nil {
-		return nil, err
-	}
-	declared := b.Config.Kubernetes
-	if opts.Kubernetes != nil {
-		declared = *opts.Kubernetes
-	}
-	compatibility, err := effective(b, declared)
-	if err != nil {
-		return nil, err
-	}
-	entry := entryOf(b, fitOf(declared, compatibility))
-	entry.Rollout = opts.Rollout
-	return entry, nil
-}
-
-func rangeEdit(addon, version string, fit channel.Fit) channel.Edit {
-	return channel.Edit{Op: channel.OpRange, Addon: addon, Version: version, Fit: &fit}
-}
-
-// MaxReasonBytes bounds why a version is yanked, which every reader downloads.
-const MaxReasonBytes = 1024
-
 // Edit makes one edit (remove, yank, unyank or rollout) to each of these
-// versions, all of which the channel must have.
+// versions, all of which the channel must know.
 func (w *Writer) Edit(ctx context.Context, name string, refs []Ref, edit channel.Edit) (*Report, error) {
 	base, err := w.existing(ctx, name, toEdit, addonsOf(refs)...)
 	if err != nil {
 		return nil, err
 	}
+	var edits []channel.Edit
 	for _, ref := range refs {
-		if base.Entry(ref.Addon, ref.Version) == nil {
+		found := Expand(base, ref, edit)
+		if len(found) == 0 {
 			return nil, notInChannel(base, ref)
 		}
+		edits = append(edits, found...)
 	}
-	return w.write(ctx, newDraft(base, repeat(edit, refs)))
+	d := newDraft(base, edits)
+	d.warnOtherBuilds()
+	return w.write(ctx, d)
 }
 
-// EditEverywhere is Edit in each channel that has any of the versions.
+// EditEverywhere is Edit in each channel that knows any of the versions.
 func (w *Writer) EditEverywhere(ctx context.Context, refs []Ref, edit channel.Edit) (*Report, error) {
-	if w.catalog == nil {
-		return nil, layout.NoCatalog{At: w.store}
-	}
-	var drafts []*draft
-	found := map[Ref]bool{}
-	for _, name := range w.catalog.Channels {
-		// Only the channels that are edited need this writer's key.
-		seen, err := w.client.Channel(ctx, name, addonsOf(refs)...)
-		if errors.Is(err, store.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		here := slices.DeleteFunc(slices.Clone(refs), func(r Ref) bool { return seen.Entry(r.Addon, r.Version) == nil })
-		if len(here) == 0 {
-			continue
-		}
-		base, err := w.load(ctx, name, toEdit)
-		if err != nil {
-			return nil, err
-		}
-		for _, ref := range here {
-			found[ref] = true
-		}
-		drafts = append(drafts, newDraft(base, repeat(edit, here)))
+	drafts, found, err := w.draftEverywhere(ctx, refs, edit)
+	if err != nil {
+		return nil, err
 	}
 	for _, ref := range refs {
 		if !found[ref] {
@@ -148,20 +63,122 @@ func (w *Writer) EditEverywhere(ctx context.Context, refs []Ref, edit channel.Ed
 	return w.write(ctx, drafts...)
 }
 
-func repeat(edit channel.Edit, refs []Ref) []channel.Edit {
-	edits := make([]channel.Edit, len(refs))
-	for i, ref := range refs {
-		edit.Addon, edit.Version = ref.Addon, ref.Version
-		edits[i] = edit
+// draftEverywhere also says which of the versions some channel knows.
+func (w *Writer) draftEverywhere(ctx context.Context, refs []Ref, edit channel.Edit) ([]*draft, map[Ref]bool, error) {
+	if w.catalog == nil {
+		return nil, nil, layout.NoCatalog{At: w.store}
+	}
+	var drafts []*draft
+	found := map[Ref]bool{}
+	for _, name := range w.catalog.Channels {
+		// Only the channels that are edited need this writer's key.
+		seen, err := w.client.Channel(ctx, name, addonsOf(refs)...)
+		if errors.Is(err, store.ErrNotFound) {
+			continue
+		} else if err != nil {
+			return nil, nil, err
+		}
+		var edits []channel.Edit
+		for _, ref := range refs {
+			here := Expand(seen, ref, edit)
+			found[ref] = found[ref] || len(here) > 0
+			edits = append(edits, here...)
+		}
+		if len(edits) == 0 {
+			continue
+		}
+		base, err := w.load(ctx, name, toEdit)
+		if err != nil {
+			return nil, nil, err
+		}
+		drafts = append(drafts, newDraft(base, edits))
+	}
+	return drafts, found, nil
+}
+
+// Expand returns edit once for each version in the channel that ref names. A ref
+// with build metadata never stands for all builds.
+func Expand(ch *channel.Channel, ref Ref, edit channel.Edit) []channel.Edit {
+	allowed, err := bundle.ParseConstraint(ref.Version)
+	if err != nil {
+		return nil
+	}
+	edit.Addon = ref.Addon
+	edit.AllBuilds = edit.AllBuilds && !strings.Contains(ref.Version, "+")
+	exact, isExact := allowed.Exact()
+	var edits []channel.Edit
+	for _, version := range knownVersions(ch, ref.Addon, edit.Op) {
+		named := bundle.BaseVersion(version)
+		if edit.AllBuilds {
+			named, _, _ = strings.Cut(version, "+")
+		}
+		if !allowed.Allows(version) && !allowed.Allows(named) {
+			continue
+		}
+		edit.Version = named
+		if isExact {
+			edit.Version = exact
+		}
+		if e := ch.Entry(ref.Addon, version); edit.Op == channel.OpRollout && edit.Percent > 0 {
+			edit.Expect = new(e.Percent())
+		}
+		if !slices.ContainsFunc(edits, func(e channel.Edit) bool { return e.Version == edit.Version }) {
+			edits = append(edits, edit)
+		}
 	}
 	return edits
 }
 
-func notInChannel(ch *channel.Channel, ref Ref) error {
-	var versions []string
-	for _, e := range ch.Entries(ref.Addon) {
+// knownVersions returns the versions that an edit can name: those with an entry,
+// and for some edits those that were removed after a yank.
+func knownVersions(ch *channel.Channel, addon string, op channel.Op) (versions []string) {
+	for _, e := range ch.Entries(addon) {
 		versions = append(versions, e.Version)
 	}
+	if op == channel.OpRemove || op == channel.OpRollout {
+		return versions
+	}
+	for _, w := range ch.Index.Withdrawn {
+		if w.Addon == addon && (!w.Purged || op == channel.OpPurge) {
+			versions = append(versions, w.Version)
+		}
+	}
+	return versions
+}
+
+// warnOtherBuilds says where a yank of one build leaves another on offer.
+func (d *draft) warnOtherBuilds() {
+	next, _, err := d.base.Apply(d.change.Edits)
+	if err != nil {
+		return // check reports it
+	}
+	for _, edit := range d.change.Edits {
+		if edit.Op != channel.OpYank || edit.AllBuilds {
+			continue
+		}
+		release, _, _ := strings.Cut(edit.Version, "+")
+		all := channel.Withdrawal{Addon: edit.Addon, Version: release, AllBuilds: true}
+		for _, e := range next.Entries(edit.Addon) {
+			if e.Yanked == nil && all.Covers(edit.Addon, e.Version) {
+				d.warnf("%s, another build of the version, stays on offer", baseRef(edit.Addon, e.Version))
+				break
+			}
+		}
+	}
+}
+
+// baseRef names a version as people do, whichever variant it is.
+func baseRef(addon, version string) Ref { return Ref{addon, bundle.BaseVersion(version)} }
+
+func notInChannel(ch *channel.Channel, ref Ref) error {
+	if ch.Purged(ref.Addon, ref.Version) {
+		return fmt.Errorf("%s was purged, which cannot be undone", ref)
+	}
+	var versions []string
+	for _, e := range ch.Entries(ref.Addon) {
+		versions = append(versions, bundle.BaseVersion(e.Version))
+	}
+	versions = slices.Compact(versions)
 	if len(versions) == 0 {
 		return fmt.Errorf("channel %s has no add-on named %s", ch.Head.Channel, ref.Addon)
 	}

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"errors"
 	"fmt"
 
 	"bundlectl.dev/pkg/bundle"
@@ -10,49 +11,89 @@ import (
 
 func entryOf(b *bundle.Bundle, fit channel.Fit) *channel.Entry {
 	c := b.Config
-	return &channel.Entry{
+	e := &channel.Entry{
 		Version: c.Version, Ref: pickOf(b).Ref, YAMLDigest: c.YAMLDigest, Description: c.Description,
-		Set: c.Objects == 0, Fit: fit, Requires: c.Requires, UpgradeFrom: c.UpgradeFrom, Serves: c.Serves, Needs: c.Needs,
+		Set: c.Objects == 0 && c.Plan == nil, Fit: fit,
+		Requires: c.Requires, UpgradeFrom: c.UpgradeFrom, Serves: c.Serves, Needs: c.Needs,
+		NeedsInstaller: len(c.NeedsInstaller()) > 0, RequiredParameters: c.RequiredParameters(),
+		HooksLeftOut: c.HooksLeftOut(),
 	}
+	// A reader that does not know these would hand out a manifest that cannot work.
+	if e.NeedsInstaller {
+		e.Critical = append(e.Critical, "needsInstaller")
+	}
+	if len(e.RequiredParameters) > 0 {
+		e.Critical = append(e.Critical, "requiredParameters")
+	}
+	return e
 }
 
-func fitOf(declared string, c kube.Compatibility) channel.Fit {
-	return channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits}
-}
-
-// effective narrows a declared range by what a bundle's objects use.
-func effective(b *bundle.Bundle, declared string) (kube.Compatibility, error) {
-	objects, err := b.Objects()
+// fitOf narrows a declared range by what a bundle's objects use. With
+// [kube.ErrEmptyRange] it still returns a fit, which is offered nowhere.
+func fitOf(b *bundle.Bundle, declared string) (channel.Fit, error) {
+	objects, err := b.AllObjects()
 	if err != nil {
-		return kube.Compatibility{}, fmt.Errorf("%s: %w", pickOf(b), err)
+		return channel.Fit{}, fmt.Errorf("%s: %w", pickOf(b), err)
 	}
 	c, err := kube.Effective(declared, objects)
-	if err != nil {
-		return c, fmt.Errorf("%s: %w", pickOf(b), err)
+	if errors.Is(err, kube.ErrEmptyRange) {
+		c.Limits = kube.Infer(objects).Limits
 	}
-	return c, nil
+	fit := channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits}
+	if b.Config.Variant != "" {
+		fit.Variant, fit.Runs = b.Config.Variant, c.Effective
+		fit.Kubernetes = c.Effective.Intersect(variantRange(b.Config))
+	}
+	if err != nil {
+		return fit, fmt.Errorf("%s: %w", pickOf(b), err)
+	}
+	return fit, nil
+}
+
+// variantRange returns where a variant is the one to offer. The first and the
+// last have no outer bound, so a channel can widen the version's declared range.
+func variantRange(c bundle.Config) kube.Range {
+	own, _ := kube.ParseRange(c.Variant) // both were checked with the config
+	declared, _ := kube.ParseRange(c.Kubernetes)
+	within := own.Intersect(declared)
+	if within.IsEmpty() {
+		return own
+	}
+	last := len(within) - 1
+	if within[0].From == declared[0].From {
+		within[0].From = kube.Version{}
+	}
+	if within[last].Before == declared[len(declared)-1].Before {
+		within[last].Before = kube.Version{}
+	}
+	return own.Union(within)
 }
 
 func addEdit(addon string, e *channel.Entry) channel.Edit {
 	return channel.Edit{Op: channel.OpAdd, Addon: addon, Version: e.Version, Entry: e}
 }
 
+func rangeEdit(addon, version string, fit channel.Fit) channel.Edit {
+	return channel.Edit{Op: channel.OpRange, Addon: addon, Version: version, Fit: &fit}
+}
+
 func newestKubernetes() string { return kube.Minor(kube.NewestMinor()).String() }
 
-// warnHeldBack says where adding a version again leaves it short of what was asked.
+// warnHeldBack says where adding a version leaves it short of what was asked.
 func (d *draft) warnHeldBack() {
 	for _, edit := range d.change.Edits {
-		old := d.base.Entry(edit.Addon, edit.Version)
-		switch {
-		case edit.Op != channel.OpAdd || old == nil:
-		case old.Yanked != nil:
-			d.warnings = append(d.warnings, staysYanked(d.name(), Ref{edit.Addon, edit.Version}, old))
-		case old.Percent() != edit.Entry.Percent():
-			d.warnings = append(d.warnings, fmt.Sprintf("%s stays at %d%% in %s; see \"bundlectl channel rollout\"", old.Pick(edit.Addon), old.Percent(), d.name()))
+		if edit.Op != channel.OpAdd {
+			continue
+		}
+		ref, old := baseRef(edit.Addon, edit.Version), d.base.Entry(edit.Addon, edit.Version)
+		if yank := d.base.YankOf(edit.Addon, edit.Version); yank != nil {
+			d.warnStaysYanked(ref, yank)
+		} else if old != nil && old.Percent() != edit.Entry.Percent() {
+			d.warnf(`%s stays at %d%% in %s; see "bundlectl channel rollout"`, ref, old.Percent(), d.name())
 		}
 	}
 }
 
-func staysYanked(name string, ref Ref, e *channel.Entry) string {
-	return fmt.Sprintf("%s stays yanked in %s (%s); see \"bundlectl channel unyank\"", ref, name, e.Yanked.Reason)
+func (d *draft) warnStaysYanked(ref Ref, yank *channel.Yank) {
+	d.warnf(`%s stays yanked in %s (%s); see "bundlectl channel unyank"`, ref, d.name(), yank.Reason)
 }

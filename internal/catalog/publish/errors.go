@@ -8,6 +8,10 @@ var (
 	ErrImmutable = errors.New("a version never changes")
 	// ErrUnmet marks a change that [Options.Force] would let through.
 	ErrUnmet = errors.New("this would leave a requirement unmet")
+	// ErrUnfinished marks a promotion that would offer to all what only some have tried.
+	ErrUnfinished = errors.New("promoting an unfinished rollout needs a share to start at")
+	// ErrOvertaken marks a change that another writer's has made impossible.
+	ErrOvertaken = errors.New("another writer changed")
 	// ErrNoKey marks an unsigned write to a signed channel.
 	ErrNoKey = errors.New("an unsigned write is refused")
 	// ErrOtherKey marks a head that none of the writer's keys signed.

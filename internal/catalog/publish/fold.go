@@ -1,12 +1,13 @@
 package publish
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"bundlectl.dev/internal/base/document"
@@ -19,32 +20,6 @@ import (
 // maxEvents keeps a head small, however much one command changes.
 const maxEvents = 100
 
-var errLapsed = errors.New("other writers kept overtaking this change; try again")
-
-// commit lands a draft's change, and returns the sequence of a head that has it.
-func (w *Writer) commit(ctx context.Context, d *draft) (uint64, error) {
-	f := &folder{Writer: w, draft: d, known: d.base}
-	for range 10 {
-		c := d.change
-		c.APIVersion, c.Kind, c.Nonce = document.APIVersion, "ChannelChange", rand.Text()
-		c.Origin, c.Channel, c.Base = cmp.Or(f.known.Head.Origin, w.origin()), d.name(), f.known.Head.Sequence
-		var err error
-		if f.own, err = w.seal(&c); err != nil {
-			return 0, err
-		}
-		if err := w.store.Advance(ctx, c.Channel, f.own, f.fold); errors.Is(err, errLapsed) {
-			continue // edits say what should hold, so making them twice does no harm
-		} else if err != nil {
-			return 0, err
-		}
-		if f.rejected != "" {
-			return 0, fmt.Errorf("another writer changed channel %s first: %s", c.Channel, f.rejected)
-		}
-		return f.sequence, nil
-	}
-	return 0, errLapsed
-}
-
 // folder makes heads for one commit.
 type folder struct {
 	*Writer
@@ -53,9 +28,19 @@ type folder struct {
 	// known is the latest state read, whose entry lists need not be read again.
 	known *channel.Channel
 
+	// mayWait lets a fold end in errContended.
+	mayWait bool
+
 	// What became of own.
-	sequence uint64
+	head     *channel.Head
 	rejected string
+}
+
+// proposal is a pending change, as read.
+type proposal struct {
+	store.Change
+	// change is nil for one that is dropped.
+	change *Change
 }
 
 // fold implements [store.Fold].
@@ -66,26 +51,30 @@ func (f *folder) fold(ctx context.Context, raw []byte, pending []store.Change) (
 	}
 	f.known = base
 	if done := foldedIn(base.Head, f.own); done != nil {
-		f.sequence, f.rejected = base.Head.Sequence, done.Rejected
+		f.head, f.rejected = base.Head, done.Rejected
 		return nil, nil
 	}
 	if lapsed(f.own.Base, base.Head.Sequence) {
 		return nil, errLapsed
 	}
+	proposals, err := f.readProposals(ctx, base.Head, pending)
+	if err != nil {
+		return nil, err
+	}
 
 	ch, head := base, f.successor(base.Head)
-	for _, p := range unfolded(base.Head, pending) {
-		next, err := f.foldOne(ctx, ch, head, p)
+	for _, p := range proposals {
 		record := channel.Folded{ID: p.ID, Base: p.Base}
-		switch {
-		case err == nil:
-			ch = next
-		case errors.Is(err, channel.ErrConflict):
-			record.Rejected = err.Error()
-		case errors.Is(err, ErrBadChange) && f.draft.dropPending && p.ID != f.own.ID:
+		if p.change == nil {
 			record.Rejected = "dropped, since it could not be verified"
-		default:
+		} else if next, err := f.foldOne(ctx, ch, head, p); err == nil {
+			ch = next
+		} else if !errors.Is(err, channel.ErrConflict) {
 			return nil, err
+		} else if len(proposals) > 1 && f.mayWait {
+			return nil, errContended
+		} else {
+			record.Rejected = fmt.Sprintf("%.*s", MaxReasonBytes, err)
 		}
 		head.Sequence++
 		head.Folded = append(head.Folded, record)
@@ -93,8 +82,40 @@ func (f *folder) fold(ctx context.Context, raw []byte, pending []store.Change) (
 			f.rejected = record.Rejected
 		}
 	}
-	f.sequence = head.Sequence
+	f.head = head
 	return f.finish(base, ch, head)
+}
+
+// readProposals returns the changes that head lacks, in the order in which to
+// fold them. Of racing changes a yank wins: it goes after any unyank, and before
+// whatever would come to require its version.
+func (f *folder) readProposals(ctx context.Context, head *channel.Head, pending []store.Change) ([]proposal, error) {
+	var proposals []proposal
+	for _, p := range unfolded(head, pending) {
+		c, err := f.readChange(ctx, head, p, f.draft.why)
+		if errors.Is(err, ErrBadChange) && f.draft.dropPending && p.ID != f.own.ID {
+			c = nil
+		} else if err != nil {
+			return nil, err
+		}
+		proposals = append(proposals, proposal{p, c})
+	}
+	slices.SortStableFunc(proposals, func(a, b proposal) int { return cmp.Compare(a.rank(), b.rank()) })
+	return proposals, nil
+}
+
+func (p proposal) rank() int {
+	switch {
+	case p.change.has(channel.OpYank), p.change.has(channel.OpPurge):
+		return 1
+	case p.change.has(channel.OpUnyank):
+		return 0
+	}
+	return 2
+}
+
+func (c *Change) has(op channel.Op) bool {
+	return c != nil && slices.ContainsFunc(c.Edits, func(e channel.Edit) bool { return e.Op == op })
 }
 
 // successor starts the head that follows old.
@@ -112,19 +133,38 @@ func (f *folder) successor(old *channel.Head) *channel.Head {
 }
 
 // foldOne applies one change to ch, and records its effects in head.
-func (f *folder) foldOne(ctx context.Context, ch *channel.Channel, head *channel.Head, p store.Change) (*channel.Channel, error) {
-	c, err := f.readChange(ctx, ch.Head, p, f.draft.why)
-	if err != nil {
-		return nil, err
+func (f *folder) foldOne(
+	ctx context.Context, ch *channel.Channel, head *channel.Head, p proposal,
+) (*channel.Channel, error) {
+	c := p.change
+	// The draft's own check holds for as long as no other change comes between.
+	checked := c.Force || p.ID == f.own.ID && bytes.Equal(ch.Index.Raw, f.draft.base.Index.Raw)
+	affected, needed := reach(ch.Index, c.Edits)
+	if checked {
+		needed = editedAddons(c.Edits)
 	}
-	if ch, err = f.client.LoadLists(ctx, ch, editedAddons(c.Edits)); err != nil {
+	ch, err := f.client.LoadLists(ctx, ch, needed)
+	if err != nil {
 		return nil, err
 	}
 	next, events, err := apply(ch, c)
 	if err != nil {
 		return nil, err
 	}
-	head.Changes = append(head.Changes, events...)
+	if !checked {
+		if broken, _ := unmet(ch, next, affected, events); len(broken) > 0 {
+			return nil, fmt.Errorf("%w: %w: %s", channel.ErrConflict, ErrUnmet, strings.Join(reasonsOf(broken), "; "))
+		}
+	}
+	for _, event := range events {
+		event.Keys, event.Message = c.keys, c.Message
+		if c.Skip > 0 && event.Op == channel.OpRecover { // readers look for it, so it is never among those left out
+			head.Changes = slices.Insert(head.Changes, 0, event)
+		} else {
+			head.Changes = append(head.Changes, event)
+		}
+	}
+	head.Sequence += c.Skip
 	if c.ValidSeconds != nil {
 		head.ValidSeconds = *c.ValidSeconds
 	}
@@ -139,7 +179,8 @@ func apply(ch *channel.Channel, c *Change) (*channel.Channel, []channel.Event, e
 	}
 	// The index vouches for a minor only if every range in it was worked out for that minor.
 	index := *ch.Index
-	if newest, err := kube.ParseVersion(c.NewestKubernetes); err == nil && (c.Refresh || len(index.Addons) == 0 || newest.Compare(index.Newest()) < 0) {
+	newest, err := kube.ParseVersion(c.NewestKubernetes)
+	if err == nil && (c.Refresh || len(index.Addons) == 0 || newest.Compare(index.Newest()) < 0) {
 		index.NewestKubernetes = c.NewestKubernetes
 	}
 	next, events, err := (&channel.Channel{Head: ch.Head, Index: &index, Lists: ch.Lists}).Apply(c.Edits)

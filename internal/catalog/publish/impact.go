@@ -24,6 +24,21 @@ type Move struct {
 	To   string `json:"to"`
 }
 
+// reach returns the add-ons whose picks edits may change, and those whose
+// entries it takes to work that out.
+func reach(index *channel.Index, edits []channel.Edit) (affected, needed []string) {
+	affected = withDependants(index, editedAddons(edits))
+	needed = slices.Clone(affected)
+	for _, edit := range edits {
+		if edit.Entry != nil {
+			for _, r := range edit.Entry.Requires {
+				needed = append(needed, r.Name)
+			}
+		}
+	}
+	return affected, index.Closure(needed)
+}
+
 // withDependants returns addons and all that may require them, directly or not.
 func withDependants(index *channel.Index, addons []string) []string {
 	dependants := map[string][]string{}
@@ -47,20 +62,25 @@ func moves(before, after *channel.Channel, addons []string) []Move {
 	for _, addon := range addons {
 		var run *Move
 		for _, minor := range routes.Minors(after) {
-			from, _ := routes.PickFor(before, addon, minor) // a failure is no version
-			to, _ := routes.PickFor(after, addon, minor)
+			from, to := versionFor(before, addon, minor), versionFor(after, addon, minor)
 			switch {
-			case from.Version == to.Version:
+			case from == to:
 				run = nil
-			case run != nil && run.From == from.Version && run.To == to.Version:
+			case run != nil && run.From == from && run.To == to:
 				run.Kubernetes = append(run.Kubernetes, minor.String())
 			default:
-				moves = append(moves, Move{addon, []string{minor.String()}, from.Version, to.Version})
+				moves = append(moves, Move{addon, []string{minor.String()}, from, to})
 				run = &moves[len(moves)-1]
 			}
 		}
 	}
 	return moves
+}
+
+// versionFor returns what a minor gets, as people call it, or "" where nothing fits.
+func versionFor(ch *channel.Channel, addon string, minor kube.Version) string {
+	pick, _ := routes.PickFor(ch, addon, minor)
+	return bundle.BaseVersion(pick.Version)
 }
 
 // unmet explains the requirements that a change leaves unmet. It is broken to
@@ -69,7 +89,7 @@ func moves(before, after *channel.Channel, addons []string) []Move {
 // fewer minors than it does is common, and only partial.
 func unmet(before, after *channel.Channel, addons []string, events []channel.Event) (broken, partial []Uninstallable) {
 	onlyAdds := !slices.ContainsFunc(events, func(e channel.Event) bool { return e.Op != string(channel.OpAdd) })
-	before, after = rolledOut(before), rolledOut(after)
+	before, after = RolledOut(before), RolledOut(after)
 	for _, addon := range addons {
 		for _, e := range after.Entries(addon) {
 			if len(e.Requires) == 0 || e.Yanked != nil {
@@ -123,8 +143,8 @@ func reasons(err error) string {
 	return err.Error()
 }
 
-// rolledOut returns ch as it will be once every rollout has finished.
-func rolledOut(ch *channel.Channel) *channel.Channel {
+// RolledOut returns ch as it will be once every rollout has finished.
+func RolledOut(ch *channel.Channel) *channel.Channel {
 	next := &channel.Channel{Head: ch.Head, Index: ch.Index, Lists: maps.Clone(ch.Lists)}
 	for name, list := range ch.Lists {
 		if slices.ContainsFunc(list.Entries, func(e channel.Entry) bool { return e.Rollout != nil }) {

@@ -1,6 +1,8 @@
 package publish
 
 import (
+	"context"
+	"errors"
 	"fmt"
 
 	"github.com/opencontainers/go-digest"
@@ -11,32 +13,35 @@ import (
 
 // A signature does not show that a head is the latest. A store that hid the
 // newer ones could get a publisher to sign a history without its yanks, so a
-// writer remembers the sequences that each of its keys has signed.
+// writer remembers the last head that each of its keys has signed.
 
-// remember records that the writer's keys signed a sequence, and returns the
-// highest that any has. Zero only asks.
-func (w *Writer) remember(name string, sequence uint64) (highest uint64, err error) {
+// remember records that the writer's keys signed a head, and returns the
+// furthest that any has. The zero Position only asks.
+func (w *Writer) remember(name string, head trust.Position) (furthest trust.Position, err error) {
 	if w.opts.Memory == nil {
-		return 0, nil
+		return furthest, nil
 	}
 	for _, key := range w.opts.Keys {
 		record := digest.FromString(fmt.Sprintf("signed %q %q %q", w.origin(), name, key.Public().ID())).Encoded()[:32]
-		signed, err := w.opts.Memory.Advance(record, sequence)
+		signed, err := w.opts.Memory.Advance(record, head)
 		if err != nil {
-			return highest, err
+			return furthest, err
 		}
-		highest = max(highest, signed)
+		furthest, _ = furthest.Advance(signed)
 	}
-	return highest, nil
+	return furthest, nil
 }
 
-// checkLatest refuses a head that does not follow signed, which must have been asked for before
-// the head was read: another writer here may sign a newer one at any time.
-func (w *Writer) checkLatest(head *channel.Head, signed uint64) error {
-	err := head.Position().Follows(trust.Position{Sequence: signed}, nil)
-	if err == nil || w.opts.Force {
+// checkLatest refuses a head that does not follow signed, which must have been asked
+// for before the head was read: another writer here may sign a newer one at any time.
+func (w *Writer) checkLatest(ctx context.Context, head *channel.Head, signed trust.Position) error {
+	if w.opts.Force {
 		return nil
 	}
+	err := head.Position().Follows(signed, head.Claims(w.client.History(ctx, head)).History)
+	if !errors.Is(err, trust.ErrStale) && !errors.Is(err, trust.ErrForked) {
+		return err
+	}
 	return fmt.Errorf("channel %s in %s is at sequence %d, and this machine has signed %d, so %w: %w",
-		head.Channel, w.store, head.Sequence, signed, ErrBehind, err)
+		head.Channel, w.store, head.Sequence, signed.Sequence, ErrBehind, err)
 }

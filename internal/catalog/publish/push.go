@@ -16,7 +16,7 @@ import (
 // Item is a bundle to push.
 type Item struct {
 	Bundle *bundle.Bundle
-	// Compatibility saves working it out again. It may be nil.
+	// Compatibility saves working it out again for a bundle that is no variant. It may be nil.
 	Compatibility *kube.Compatibility
 	// Channels are the channels that the bundle enters.
 	Channels []string
@@ -33,7 +33,8 @@ type PushOptions struct {
 // PushedBundle is what became of one [Item].
 type PushedBundle struct {
 	channel.Pick
-	// Status is "pushed", or "unchanged" where the catalog had it already.
+	// Status is "pushed", "unchanged" where the catalog had it already, "repaired"
+	// where it had lost a part of it, or "purged".
 	Status string `json:"status"`
 }
 
@@ -42,12 +43,19 @@ type upload struct {
 	Item
 	// stored says that Bundle is the catalog's own copy.
 	stored bool
+	// lost is what the catalog lacks of a stored one.
+	lost []bundle.Blob
 }
 
 // Push stores bundles and enters them in their channels. If any item fails a
 // check, nothing is written; and no channel moves until all are stored.
 func (w *Writer) Push(ctx context.Context, items []Item, opts PushOptions) (*Report, error) {
 	uploads, err := distinct(items)
+	if err != nil {
+		return nil, err
+	}
+	defer w.tags.Clear()
+	warnings, err := w.restoreTags(ctx, uploads)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +76,7 @@ func (w *Writer) Push(ctx context.Context, items []Item, opts PushOptions) (*Rep
 		}
 	}
 	report := w.newReport()
-	report.Bundles = picksOf(uploads)
+	report.Bundles, report.Warnings = picksOf(uploads), append(report.Warnings, warnings...)
 	if !slices.Equal(planned, report.Bundles) { // another writer stored the same objects first
 		if drafts, err = w.draftPush(ctx, uploads, opts); err != nil {
 			return nil, err
@@ -101,19 +109,45 @@ func (w *Writer) planPush(ctx context.Context, uploads []*upload, opts PushOptio
 	if err := w.compareAll(ctx, uploads, opts); err != nil {
 		return nil, err
 	}
+	if err := each(ctx, uploads, w.findLost); err != nil {
+		return nil, err
+	}
 	return w.draftPush(ctx, uploads, opts)
 }
 
 func (w *Writer) compareAll(ctx context.Context, uploads []*upload, opts PushOptions) error {
+	for _, u := range uploads {
+		c := u.Bundle.Config
+		// Only a repack may go on from a purged number, and only while other builds are allowed.
+		purge := w.purged().Find(c.Name, c.Version)
+		if purge != nil && (purge.AllBuilds || !opts.Repack) {
+			return w.checkNotPurged(Ref{c.Name, c.Version})
+		}
+	}
+	if err := w.findStored(ctx, uploads, opts); err != nil {
+		return err
+	}
+	for _, u := range uploads {
+		if err := w.checkPurgedContent(u.Bundle.Config); err != nil && !u.stored {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) findStored(ctx context.Context, uploads []*upload, opts PushOptions) error {
 	if opts.Repack {
 		return w.repackAll(ctx, uploads)
 	}
-	return each(ctx, uploads, w.compare)
+	if err := each(ctx, uploads, w.compare); err != nil {
+		return err
+	}
+	return each(ctx, buildsOf(uploads), w.checkVariants)
 }
 
 // compare looks at what the catalog has under an upload's version.
 func (w *Writer) compare(ctx context.Context, u *upload) error {
-	stored, err := w.client.Pushed(ctx, u.Bundle.Config.Name, u.Bundle.Config.Version)
+	stored, err := w.pushed(ctx, u.Bundle.Config.Name, u.Bundle.Config.Version)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	} else if err != nil {
@@ -125,18 +159,15 @@ func (w *Writer) compare(ctx context.Context, u *upload) error {
 // reuse takes the stored artifact in place of ours, if it holds the same. The
 // two may differ in their compression or config type.
 func (w *Writer) reuse(ctx context.Context, u *upload, stored channel.Pick) error {
-	if stored.Digest != u.Bundle.Manifest.Digest {
-		b, err := w.client.Bundle(ctx, stored)
-		if err != nil {
-			return err
-		}
-		if !b.Config.Same(u.Bundle.Config) {
-			return fmt.Errorf("%s is already in %s with %s, and %w",
-				stored, w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
-		}
-		u.Bundle = b
+	b, err := w.storedBundle(ctx, stored, u.Bundle)
+	if err != nil {
+		return err
 	}
-	u.stored = true
+	if !b.Config.Same(u.Bundle.Config) {
+		return fmt.Errorf("%s is already in %s with %s, and %w",
+			baseRef(stored.Name, stored.Version), w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
+	}
+	u.Bundle, u.stored = b, true
 	return nil
 }
 
@@ -147,14 +178,22 @@ func difference(a, b bundle.Config) string {
 	if a.Kubernetes != b.Kubernetes {
 		return fmt.Sprintf("different Kubernetes ranges (%q and %q)", a.Kubernetes, b.Kubernetes)
 	}
+	if a.Variant != b.Variant || !a.Plan.Equal(b.Plan) {
+		return "different hooks, parameters or conditions"
+	}
 	return "different metadata"
 }
 
 func (w *Writer) upload(ctx context.Context, u *upload) error {
+	b, pick := u.Bundle, pickOf(u.Bundle)
+	for _, blob := range u.lost {
+		if err := store.PutAll(ctx, w.store, pick.Name, blob); err != nil {
+			return fmt.Errorf("%s: %w", pick, err)
+		}
+	}
 	if u.stored {
 		return nil
 	}
-	b, pick := u.Bundle, pickOf(u.Bundle)
 	if err := store.PutAll(ctx, w.store, pick.Name, b.ConfigBlob, b.Layer); err != nil {
 		return fmt.Errorf("%s: %w", pick, err)
 	}
@@ -177,14 +216,11 @@ func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOpti
 		if len(u.Channels) == 0 {
 			continue
 		}
-		if u.Compatibility == nil {
-			compatibility, err := effective(u.Bundle, u.Bundle.Config.Kubernetes)
-			if err != nil {
-				return nil, err
-			}
-			u.Compatibility = &compatibility
+		fit, err := u.fit()
+		if err != nil {
+			return nil, err
 		}
-		entry := entryOf(u.Bundle, fitOf(u.Bundle.Config.Kubernetes, *u.Compatibility))
+		entry := entryOf(u.Bundle, fit)
 		entry.Rollout = opts.Rollout
 		for _, name := range u.Channels {
 			edits[name] = append(edits[name], addEdit(u.Bundle.Config.Name, entry))
@@ -207,6 +243,14 @@ func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOpti
 	return drafts, nil
 }
 
+func (u *upload) fit() (channel.Fit, error) {
+	declared := u.Bundle.Config.Kubernetes
+	if c := u.Compatibility; c != nil && u.Bundle.Config.Variant == "" {
+		return channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits}, nil
+	}
+	return fitOf(u.Bundle, declared)
+}
+
 func pickOf(b *bundle.Bundle) channel.Pick {
 	ref := channel.Ref{Digest: b.Manifest.Digest, Size: b.Manifest.Size}
 	return channel.Pick{Name: b.Config.Name, Version: b.Config.Version, Ref: ref, YAMLDigest: b.Config.YAMLDigest}
@@ -216,7 +260,9 @@ func picksOf(uploads []*upload) []PushedBundle {
 	picks := make([]PushedBundle, len(uploads))
 	for i, u := range uploads {
 		picks[i] = PushedBundle{pickOf(u.Bundle), "pushed"}
-		if u.stored {
+		if len(u.lost) > 0 {
+			picks[i].Status = "repaired"
+		} else if u.stored {
 			picks[i].Status = "unchanged"
 		}
 	}

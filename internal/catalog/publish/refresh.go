@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"bundlectl.dev/internal/catalog/routes"
@@ -56,16 +57,10 @@ func (w *Writer) recomputeFit(ctx context.Context, e routes.NamedEntry) (channel
 	if err != nil {
 		return channel.Fit{}, err
 	}
-	objects, err := b.Objects()
-	if err != nil {
-		return channel.Fit{}, fmt.Errorf("%s: %w", pickOf(b), err)
+	fit, err := fitOf(b, e.Declared)
+	if errors.Is(err, kube.ErrEmptyRange) { // it runs nowhere, which is a result here and no reason to stop
+		err = nil
 	}
-	if _, err := kube.ParseRange(e.Declared); err != nil {
-		return channel.Fit{}, fmt.Errorf("%s: %w", pickOf(b), err)
-	}
-	compatibility, err := kube.Effective(e.Declared, objects)
-	if err != nil { // it runs nowhere, which is a result here and no reason to stop
-		return channel.Fit{Declared: e.Declared, Limits: kube.Infer(objects).Limits}, nil
-	}
-	return fitOf(e.Declared, compatibility), nil
+	fit.SetIn = e.SetIn
+	return fit, err
 }

@@ -10,7 +10,7 @@ import (
 
 // Rollback makes a new head under which clusters get what they got at an
 // earlier sequence. What was added since is yanked, not removed, since only a
-// yank moves a cluster back. Every yank made since stays.
+// yank moves a cluster back. Every yank and halt made since stays.
 func (w *Writer) Rollback(ctx context.Context, name string, to uint64) (*Report, error) {
 	base, err := w.existing(ctx, name, toEdit)
 	if err != nil {
@@ -32,9 +32,12 @@ func (w *Writer) Rollback(ctx context.Context, name string, to uint64) (*Report,
 	reason := fmt.Sprintf("rolled back to sequence %d", to)
 	for _, ref := range latest.order {
 		was, now := target.Entry(ref.Addon, ref.Version), latest.entries[ref]
+		if base.Purged(ref.Addon, ref.Version) || w.purged().Find(ref.Addon, ref.Version) != nil {
+			continue
+		}
 		d.change.Edits = append(d.change.Edits, restore(ref, was, now, reason)...)
 		if was != nil && was.Yanked == nil && now.Yanked != nil {
-			d.warnings = append(d.warnings, staysYanked(name, ref, now))
+			d.warnStaysYanked(baseRef(ref.Addon, ref.Version), now.Yanked)
 		}
 	}
 	if _, events, err := base.Apply(d.change.Edits); err == nil && len(events) > 0 {
@@ -71,7 +74,8 @@ func (w *Writer) walkBack(ctx context.Context, ch *channel.Channel, to uint64) (
 				seen.order, seen.entries[ref] = append(seen.order, ref), e.Entry
 			}
 		}
-		if later = head.Sequence; later == to {
+		later = head.Sequence
+		if later == to {
 			return ch, seen, nil
 		}
 	}
@@ -86,7 +90,14 @@ func restore(ref Ref, was, latest *channel.Entry, reason string) []channel.Edit 
 	if was != nil {
 		rollout := edit
 		rollout.Op, rollout.Percent = channel.OpRollout, was.Percent()
-		edits = append(edits, rangeEdit(ref.Addon, ref.Version, was.Fit), rollout)
+		if was.Halt != nil {
+			rollout.Reason = was.Halt.Reason
+		}
+		rollout.Expect = new(latest.Percent())
+		edits = append(edits, rangeEdit(ref.Addon, ref.Version, was.Fit))
+		if latest.Halt == nil {
+			edits = append(edits, rollout)
+		}
 	}
 	switch edit.Op = channel.OpYank; {
 	case latest.Yanked != nil:

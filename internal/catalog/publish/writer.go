@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"sync"
 
 	"github.com/opencontainers/go-digest"
 
@@ -33,6 +34,8 @@ type Options struct {
 	// Address is hashed for the name of a new catalog that is given none.
 	// Empty is the store's own address.
 	Address string
+	// Message says why, in the history of each channel that is changed.
+	Message string
 	// DryRun works everything out and writes nothing.
 	DryRun bool
 	// Force makes a change even though it leaves a requirement unmet, or
@@ -49,6 +52,9 @@ type Writer struct {
 	opts   Options
 	// catalog is nil until the first write of a new catalog.
 	catalog *channel.Catalog
+	// known holds the latest *channel.Channel read under each name, and tags the
+	// channel.Pick under each ADDON@VERSION that a push has looked up.
+	known, tags *sync.Map
 }
 
 var originPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,127}$`)
@@ -60,6 +66,7 @@ func Open(ctx context.Context, s store.Store, opts Options) (*Writer, error) {
 	}
 	opts.MaxIndexBytes = cmp.Or(opts.MaxIndexBytes, client.DefaultMaxIndexBytes)
 	w := &Writer{store: s, client: client.FromSource(s, client.Options{MaxIndexBytes: opts.MaxIndexBytes}), opts: opts}
+	w.known, w.tags = new(sync.Map), new(sync.Map)
 	catalog, err := s.Catalog(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return w, nil
@@ -129,6 +136,8 @@ const (
 	toEdit
 	// toSign may be the first signature that the channel gets.
 	toSign
+	// toRecover builds on a head that is behind the last one signed here.
+	toRecover
 )
 
 // verify reads a head, and refuses one that this writer must not build on:
@@ -176,19 +185,25 @@ func (w *Writer) load(ctx context.Context, name string, why purpose, addons ...s
 	if err := channel.CheckName(name); err != nil {
 		return nil, err
 	}
-	signed, _ := w.remember(name, 0) // where memory fails, the write's report says so
+	signed, _ := w.remember(name, trust.Position{}) // where memory fails, the write's report says so
 	raw, err := w.store.Head(ctx, name)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return nil, err
 	}
-	ch, err := w.at(ctx, name, raw, why, nil)
+	cached, _ := w.known.Load(name)
+	known, _ := cached.(*channel.Channel)
+	ch, err := w.at(ctx, name, raw, why, known)
+	if err == nil && why != toRecover {
+		err = w.checkLatest(ctx, ch.Head, signed)
+	}
 	if err == nil {
-		err = w.checkLatest(ch.Head, signed)
+		ch, err = w.client.LoadLists(ctx, ch, addons)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return w.client.LoadLists(ctx, ch, addons)
+	w.known.Store(name, ch)
+	return ch, nil
 }
 
 // existing is load for a channel that must be there.

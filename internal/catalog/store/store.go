@@ -38,6 +38,7 @@ type Store interface {
 	Reader
 	ContentWriter
 	ChannelWriter
+	Purger
 	Records
 
 	// UpdateCatalog edits the catalog's description, or a blank one with no role.

@@ -25,6 +25,7 @@ import (
 	"bundlectl.dev/internal/cli"
 	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/internal/fleet"
+	"bundlectl.dev/internal/fleet/channelsync"
 	"bundlectl.dev/internal/server"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
@@ -36,6 +37,7 @@ import (
 var typed = map[string]any{
 	"AddonList":    addon.List{},
 	"Bundle":       pack.Spec{},
+	"ChannelSpec":  channelsync.Spec{},
 	"Policy":       trust.Policy{},
 	"ServerConfig": server.Config{},
 }
@@ -69,6 +71,7 @@ var written = map[string]any{
 	"Plan":           plan.Plan{},
 	"PublishReport":  publish.Report{},
 	"Resolution":     channel.Resolution{},
+	"SyncReport":     channelsync.Report{},
 	"Status":         apply.Status{},
 	"Tag":            layout.Tag{},
 	"VerifyReport":   verify.Report{},

@@ -1,0 +1,123 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
+)
+
+// AddOptions changes how versions enter a channel.
+type AddOptions struct {
+	// Kubernetes replaces the declared range, also of a version that is in the channel already.
+	Kubernetes *string
+	// Rollout is the share of clusters that new entries start at. Nil is all.
+	Rollout *int
+}
+
+// Add enters versions that were pushed before in a channel.
+func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptions) (*Report, error) {
+	base, err := w.load(ctx, name, toEdit, addonsOf(refs)...)
+	if err != nil {
+		return nil, err
+	}
+	edits, err := mapEach(ctx, refs, func(ctx context.Context, ref Ref) ([]channel.Edit, error) {
+		return w.addEdits(ctx, base, ref, opts)
+	})
+	if err != nil {
+		return nil, err
+	}
+	d := newDraft(base, slices.Concat(edits...))
+	d.change.NewestKubernetes = newestKubernetes()
+	d.warnHeldBack()
+	return w.write(ctx, d)
+}
+
+// addEdits returns the edits that enter every variant of a version.
+func (w *Writer) addEdits(ctx context.Context, base *channel.Channel, ref Ref, opts AddOptions) ([]channel.Edit, error) {
+	picks, err := w.variantsToAdd(ctx, base, ref)
+	if err != nil {
+		return nil, err
+	}
+	var edits []channel.Edit
+	var unfit []error
+	for _, pick := range picks {
+		b, err := w.client.Bundle(ctx, pick)
+		if err != nil {
+			return nil, err
+		}
+		declared := b.Config.Kubernetes
+		if opts.Kubernetes != nil {
+			declared = *opts.Kubernetes
+		}
+		fit, err := fitOf(b, declared)
+		if errors.Is(err, kube.ErrEmptyRange) { // a narrower range may leave some variants nothing
+			unfit = append(unfit, err)
+		} else if err != nil {
+			return nil, err
+		}
+		if opts.Kubernetes != nil {
+			fit.SetIn = base.Head.Channel
+		}
+		entry := entryOf(b, fit)
+		entry.Rollout = opts.Rollout
+		edits = append(edits, addEdit(ref.Addon, entry))
+		if opts.Kubernetes != nil {
+			edits = append(edits, rangeEdit(ref.Addon, entry.Version, fit))
+		}
+	}
+	if len(unfit) == len(picks) {
+		return nil, unfit[0]
+	}
+	return edits, nil
+}
+
+func (w *Writer) variantsToAdd(ctx context.Context, base *channel.Channel, ref Ref) (picks []channel.Pick, err error) {
+	if err := w.checkNotPurged(ref); err != nil {
+		return nil, err
+	}
+	for _, e := range base.Variants(ref.Addon, ref.Version) {
+		picks = append(picks, e.Pick(ref.Addon))
+	}
+	if len(picks) > 0 {
+		return picks, nil
+	}
+	pick, missing := w.client.Pushed(ctx, ref.Addon, ref.Version)
+	if !errors.Is(missing, store.ErrNotFound) {
+		return []channel.Pick{pick}, missing
+	}
+	versions, err := w.storedVersions(ctx, ref.Addon)
+	if err != nil {
+		return nil, err
+	}
+	for _, version := range versions {
+		if bundle.BaseVersion(version) != ref.Version {
+			continue
+		}
+		pick, err := w.client.Pushed(ctx, ref.Addon, version)
+		if err != nil {
+			return nil, err
+		}
+		picks = append(picks, pick)
+	}
+	if len(picks) == 0 {
+		return nil, fmt.Errorf("%w; push it first", missing)
+	}
+	return picks, nil
+}
+
+// storedVersions returns the versions of an add-on that have a tag.
+func (w *Writer) storedVersions(ctx context.Context, addon string) (versions []string, err error) {
+	tags, err := w.store.Tags(ctx, addon)
+	for _, tag := range tags {
+		if version, ok := bundle.VersionOfTag(tag); ok {
+			versions = append(versions, version)
+		}
+	}
+	return versions, err
+}
