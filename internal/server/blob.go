@@ -68,8 +68,16 @@ func (s *Server) registryResponse(b cachedBlob, h store.Headers) *response {
 	return resp
 }
 
+// serveBlob takes "" for a repository that the client did not name.
 func (s *Server) serveBlob(w http.ResponseWriter, r *request, repo string, d digest.Digest, asRegistry bool) error {
-	b, err := s.source.smallBlob(r.Context(), repo, d)
+	var b cachedBlob
+	err := s.checkBlob(r.Context(), r.snap, repo, d)
+	if repo == "" {
+		repo = r.snap.repositoryOf(d)
+	}
+	if err == nil {
+		b, err = s.source.smallBlob(r.Context(), repo, d)
+	}
 	switch large, tooLarge := errors.AsType[tooLargeError](err); {
 	case tooLarge:
 		err = s.streamBlob(w, r, repo, large.Descriptor)

@@ -209,6 +209,16 @@ func (c *cache) unpin(keys ...any) {
 	}
 }
 
+func (c *cache) isPinned(key any) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	e := c.entries[key]
+	return e != nil && e.pins > 0
+}
+
+// fits reports whether a value of this size is kept, however much is pinned.
+func (c *cache) fits(size int) bool { return int64(size+size/8+entryOverhead) <= c.limit/2 }
+
 func (c *cache) used() int64 {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

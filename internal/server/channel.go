@@ -6,6 +6,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/opencontainers/go-digest"
@@ -22,6 +23,8 @@ type channelState struct {
 	documents map[digest.Digest]compressed
 	// head is the response that holds the head.
 	head *response
+	// expires is when requests stop picking from the channel, or zero for never.
+	expires time.Time
 	// rollouts holds, by add-on, the unfinished rollouts that can change what a
 	// cluster gets when it asks for it. Those of the whole channel are under "".
 	rollouts map[string][]rollout

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"slices"
@@ -11,7 +10,7 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
-	"bundlectl.dev/internal/catalog/receipt"
+	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -31,19 +30,16 @@ func (s *Server) serveCatalog(w http.ResponseWriter, r *request) error {
 }
 
 func (s *Server) serveReceipt(w http.ResponseWriter, r *request) error {
-	none := httpError(http.StatusNotFound, "this catalog is not a mirror")
-	if !r.snap.isMirror() {
-		return none
+	if r.snap.isMirror() {
+		held, err := s.holdings(r.Context(), r.snap)
+		if err != nil {
+			return err
+		}
+		if held.receipt != nil {
+			return s.send(w, r, held.receipt)
+		}
 	}
-	data, err := s.source.latest(r.Context(), layout.ReceiptPath, func(ctx context.Context) ([]byte, error) {
-		return receipt.ReadRaw(ctx, s.source.store)
-	})
-	if errors.Is(err, store.ErrNotFound) {
-		return none
-	} else if err != nil {
-		return err
-	}
-	return s.send(w, r, s.bytesResponse(data, store.PointerHeaders))
+	return httpError(http.StatusNotFound, "this catalog is not a mirror")
 }
 
 func (s *Server) serveHead(w http.ResponseWriter, r *request) error {
@@ -60,7 +56,7 @@ func (s *Server) serveBundleTag(w http.ResponseWriter, r *request) error {
 	if err = errors.Join(bundle.CheckName(addon), err); err != nil {
 		return httpError(http.StatusBadRequest, "%v", err)
 	}
-	pick, err := s.exact(r.Context(), r.snap, addon, version)
+	pick, err := s.pinnedPick(r, routes.Route{Addon: addon, Version: version})
 	if err == nil {
 		err = s.checkMirrored(r.Context(), r.snap, pick)
 	}
@@ -76,7 +72,7 @@ func (s *Server) serveBundleTag(w http.ResponseWriter, r *request) error {
 
 func (s *Server) serveImageTag(w http.ResponseWriter, r *request) error {
 	repo, tag := layout.ImagesPrefix+r.vars.Get("image"), r.vars.Get("tag")
-	d, err := s.storedTag(r.Context(), repo, tag)
+	d, err := s.storedTag(r.Context(), r.snap, repo, tag)
 	if err != nil {
 		return err
 	}
@@ -96,9 +92,7 @@ func (s *Server) serveLayoutBlob(w http.ResponseWriter, r *request) error {
 		return s.send(w, r, s.withGzip(s.newResponse(store.BlobHeaders, d.Encoded(), d, document.decompress)))
 	}
 	repo := r.URL.Query().Get(layout.RepoHint)
-	if repo == "" {
-		repo = r.snap.repositoryOf(d)
-	} else if err := layout.CheckRepo(repo); err != nil {
+	if err := layout.CheckRepo(repo); err != nil && repo != "" {
 		return httpError(http.StatusBadRequest, "%v", err)
 	}
 	return s.serveBlob(w, r, repo, d, false)

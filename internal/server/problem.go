@@ -12,13 +12,18 @@ import (
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
 
 // The problem types that a program may want to tell from the status alone.
 const (
-	typeNothingFits = "urn:bundlectl:problem:nothing-fits"
-	typeNotMirrored = "urn:bundlectl:problem:not-mirrored"
+	typeNothingFits      = "urn:bundlectl:problem:nothing-fits"
+	typeNotMirrored      = "urn:bundlectl:problem:not-mirrored"
+	typeExpired          = "urn:bundlectl:problem:expired"
+	typeMissingParameter = "urn:bundlectl:problem:missing-parameter"
+	typeInvalidParameter = "urn:bundlectl:problem:invalid-parameter"
+	typeNeedsInstaller   = "urn:bundlectl:problem:needs-installer"
 )
 
 // problem is an error as RFC 9457 gives it to clients.
@@ -57,7 +62,12 @@ func problemOf(err error) (p *problem, ours bool) {
 		p.Reasons, p.Hints = why.Reasons, why.Hints
 		return p, false
 	}
+	if needs, ok := errors.AsType[*routes.InstallerError](err); ok {
+		return needsInstaller(needs.Bundle, needs.Reasons), false
+	}
 	switch {
+	case errors.As(err, new(*bundle.ParameterError)):
+		return parameterProblem(err), false
 	case errors.Is(err, routes.ErrMalformed):
 		return httpError(http.StatusBadRequest, "%v", err), false
 	case errors.Is(err, channel.ErrNothingFits):
@@ -70,6 +80,26 @@ func problemOf(err error) (p *problem, ours bool) {
 	}
 	return httpError(http.StatusServiceUnavailable,
 		"the catalog cannot be read at present: the server's log says why"), true
+}
+
+func needsInstaller(name string, reasons []string) *problem {
+	p := httpError(http.StatusConflict, "%s does not work as a plain manifest", name).withType(typeNeedsInstaller)
+	p.Reasons = reasons
+	p.Hints = []string{
+		`install it with "bundlectl apply", or with an Addon of bundle-operator`,
+		`"bundlectl render --partial" prints its other objects, if you provide the rest yourself`,
+		"its publisher can name existing Secrets in the chart's values, or list hooks in optionalHooks",
+	}
+	return p
+}
+
+func parameterProblem(err error) *problem {
+	p := httpError(http.StatusBadRequest, "%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	if !errors.Is(err, bundle.ErrMissingParameter) {
+		return p.withType(typeInvalidParameter)
+	}
+	p.Hints = []string{"give each value in the query, as ?set.NAME=VALUE"}
+	return p.withType(typeMissingParameter)
 }
 
 // statusClientGone counts requests whose client hung up, as nginx does.

@@ -14,6 +14,7 @@ import (
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
@@ -81,6 +82,8 @@ func (s *Server) follow(ctx context.Context, refreshed chan<- struct{}) {
 // refresh reads every head and swaps in what is new and sound. A channel that
 // fails keeps its last good state and holds up no other.
 func (s *Server) refresh(life context.Context) {
+	s.refreshing.Lock()
+	defer s.refreshing.Unlock()
 	ctx, cancel := context.WithTimeout(life, refreshTimeout)
 	defer cancel()
 	old := s.snapshot.Load()
@@ -110,6 +113,20 @@ func (s *Server) refresh(life context.Context) {
 	s.report(failures)
 }
 
+// refreshSoon returns the snapshot of an extra refresh, or the present one if
+// that takes long. Requests cause at most two refreshes a second.
+func (s *Server) refreshSoon(ctx context.Context) *snapshot {
+	ctx, cancel := context.WithTimeout(ctx, revalidateTimeout)
+	defer cancel()
+	_, _ = s.cache.reload(ctx, "refresh", func(context.Context) ([]byte, error) {
+		if pause(s.cache.ctx, time.Second/2) {
+			s.refresh(s.cache.ctx)
+		}
+		return nil, nil
+	})
+	return s.snapshot.Load()
+}
+
 func (s *Server) refreshChannels(ctx context.Context, old, next *snapshot, failures map[string]error) {
 	names := s.cfg.Channels
 	if len(names) == 0 {
@@ -128,6 +145,9 @@ func (s *Server) refreshChannels(ctx context.Context, old, next *snapshot, failu
 		switch {
 		case errs[i] == nil:
 			next.channels[name] = states[i]
+			if err := states[i].checkExpiry(); err != nil {
+				failures[name] = err
+			}
 		case headless && last == nil && listed: // its first head is on the way
 		case headless && last != nil && !listed && next.isMirror(): // pruned
 		case last != nil:
@@ -167,6 +187,7 @@ func (s *Server) load(ctx context.Context, name string, old *channelState) (*cha
 	}
 	next := newChannelState(ch, old)
 	next.head = s.bytesResponse(head.Raw, store.PointerHeaders)
+	next.expires = s.expiryOf(head)
 	if old == nil {
 		return next, nil
 	}
@@ -236,16 +257,27 @@ func (s *Server) report(failures map[string]error) {
 	s.health.Store(now)
 }
 
+// hints name the flag that mends an error.
+var hints = map[error]string{
+	client.ErrTooLarge:    "raise --max-index-bytes",
+	registry.ErrPlainHTTP: "pass --plain-http",
+	registry.ErrUnknownCA: "pass its CA with --upstream-ca-file",
+}
+
 func (s *Server) logFailure(name string, err error) {
 	log, snap := s.log.With("reason", reasonOf(err), "error", err), s.snapshot.Load()
-	if errors.Is(err, client.ErrTooLarge) {
-		log = log.With("hint", "raise --max-index-bytes")
+	for cause, hint := range hints {
+		if errors.Is(err, cause) {
+			log = log.With("hint", hint)
+		}
 	}
 	switch {
 	case name == "":
 		log.Error("cannot read the catalog")
 	case snap == nil || snap.channels[name] == nil:
 		log.Error("cannot serve the channel", "channel", name)
+	case errors.Is(err, trust.ErrExpired):
+		log.Error("picking nothing from the channel until it is signed again", "channel", name)
 	case reasonOf(err) == reasonStale:
 		log.Warn("keeping the last good head", "channel", name, "sequence", snap.channels[name].Head.Sequence)
 	default:

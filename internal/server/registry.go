@@ -97,47 +97,57 @@ func (s *Server) serveRegistryManifest(w http.ResponseWriter, r *request) error 
 		return err
 	}
 	var m storedManifest
-	cacheControl := store.CacheForever
 	switch reference := r.vars.Get("reference"); {
 	case strings.Contains(reference, ":"):
-		var d digest.Digest
-		if d, err = parseDigest(reference); err == nil {
-			m, err = s.manifestByDigest(r.Context(), repo, d)
-		}
+		m, err = s.manifestByReference(r, repo, reference)
 	case isImage(repo) || isSignatureTag(reference):
-		cacheControl = store.CacheNever
-		m, err = s.manifestByStoredTag(r.Context(), repo, reference)
+		m, err = s.manifestByStoredTag(r, repo, reference)
 	default:
-		cacheControl = store.CacheBriefly
-		m, err = s.bundleByTag(r.Context(), r.snap, repo, reference)
+		m, err = s.bundleByTag(r, repo, reference)
 	}
 	if err != nil {
 		return err
 	}
-	return s.send(w, r,
-		s.registryResponse(m.cachedBlob, store.Headers{ContentType: m.mediaType, CacheControl: cacheControl}))
+	return s.send(w, r, s.registryResponse(m.cachedBlob, m.Headers))
 }
 
 // storedManifest is a blob that is an OCI manifest or index.
 type storedManifest struct {
 	cachedBlob
-	mediaType string
+	store.Headers
 }
 
 // isSignatureTag matches the tags under which cosign and oras attach things.
 func isSignatureTag(tag string) bool { return strings.HasPrefix(tag, "sha256-") }
 
+func unknownManifest(repo string, d digest.Digest) error {
+	return httpError(http.StatusNotFound, "there is no manifest %s in %s", d, repo)
+}
+
+func (s *Server) manifestByReference(r *request, repo, reference string) (storedManifest, error) {
+	d, err := parseDigest(reference)
+	if err == nil {
+		err = s.checkBlob(r.Context(), r.snap, repo, d)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		err = unknownManifest(repo, d)
+	}
+	if err != nil {
+		return storedManifest{}, err
+	}
+	return s.manifestByDigest(r.Context(), repo, d)
+}
+
 func (s *Server) manifestByDigest(ctx context.Context, repo string, d digest.Digest) (storedManifest, error) {
-	unknown := httpError(http.StatusNotFound, "there is no manifest %s in %s", d, repo)
 	b, err := s.source.smallBlob(ctx, repo, d)
 	if errors.Is(err, store.ErrNotFound) || errors.As(err, new(tooLargeError)) {
-		return storedManifest{}, unknown
+		return storedManifest{}, unknownManifest(repo, d)
 	} else if err != nil {
 		return storedManifest{}, err
 	}
-	m := storedManifest{b, manifestType(b.data)}
-	if m.mediaType == "" {
-		return m, unknown
+	m := storedManifest{b, store.Headers{ContentType: manifestType(b.data), CacheControl: store.CacheForever}}
+	if m.ContentType == "" {
+		return m, unknownManifest(repo, d)
 	}
 	return m, nil
 }
@@ -162,8 +172,12 @@ func manifestType(data []byte) string {
 	return ""
 }
 
-func (s *Server) storedTag(ctx context.Context, repo, tag string) (ocispec.Descriptor, error) {
-	if layout.CheckTag(repo, tag) == nil {
+func (s *Server) storedTag(ctx context.Context, snap *snapshot, repo, tag string) (ocispec.Descriptor, error) {
+	inScope, err := s.tagInScope(ctx, snap, repo, tag)
+	if err != nil {
+		return ocispec.Descriptor{}, err
+	}
+	if inScope && layout.CheckTag(repo, tag) == nil {
 		if d, err := s.source.Tag(ctx, repo, tag); !errors.Is(err, store.ErrNotFound) {
 			return d, err
 		}
@@ -171,39 +185,73 @@ func (s *Server) storedTag(ctx context.Context, repo, tag string) (ocispec.Descr
 	return ocispec.Descriptor{}, httpError(http.StatusNotFound, "there is no tag %.128q in %s", tag, repo)
 }
 
-func (s *Server) manifestByStoredTag(ctx context.Context, repo, tag string) (storedManifest, error) {
-	d, err := s.storedTag(ctx, repo, tag)
+func (s *Server) manifestByStoredTag(r *request, repo, tag string) (storedManifest, error) {
+	d, err := s.storedTag(r.Context(), r.snap, repo, tag)
 	if err != nil {
 		return storedManifest{}, err
 	}
-	return s.manifestByDigest(ctx, repo, d.Digest)
+	m, err := s.manifestByDigest(r.Context(), repo, d.Digest)
+	m.CacheControl = store.CacheNever
+	return m, err
 }
 
-func (s *Server) bundleByTag(ctx context.Context, snap *snapshot, addon, tag string) (storedManifest, error) {
-	pick, err := s.pickByTag(ctx, snap, addon, tag)
+func (s *Server) bundleByTag(r *request, addon, tag string) (m storedManifest, err error) {
+	var pick channel.Pick
+	var expiring bool
+	version, pinned := bundle.VersionOfTag(tag)
+	if pinned {
+		pick, err = s.pinnedPick(r, routes.Route{Addon: addon, Version: version})
+	} else {
+		pick, expiring, err = pickByChannelTag(r, addon, tag)
+	}
 	if err != nil {
-		return storedManifest{}, err
+		return m, err
 	}
 	// This checks the manifest's size and that it is the bundle that was picked.
-	if _, err := s.source.bundles.Config(ctx, pick); err != nil {
-		return storedManifest{}, err
+	config, err := s.source.bundles.Config(r.Context(), pick)
+	if err == nil && !pinned {
+		err = checkMovingTag(pick, config)
 	}
-	return s.manifestByDigest(ctx, addon, pick.Digest)
+	if err != nil {
+		return m, err
+	}
+	m, err = s.manifestByDigest(r.Context(), addon, pick.Digest)
+	m.CacheControl = store.CacheBriefly
+	if expiring {
+		m.CacheControl = withoutStale(m.CacheControl)
+	}
+	return m, err
 }
 
-func (s *Server) pickByTag(ctx context.Context, snap *snapshot, addon, tag string) (channel.Pick, error) {
-	if version, ok := bundle.VersionOfTag(tag); ok {
-		return s.exact(ctx, snap, addon, version)
-	}
+func pickByChannelTag(r *request, addon, tag string) (pick channel.Pick, expiring bool, err error) {
 	cut := strings.LastIndexByte(tag, '-')
 	cluster, err := kube.ParseVersion(tag[cut+1:])
 	if cut < 1 || err != nil {
-		return channel.Pick{}, httpError(http.StatusNotFound, "there is no tag %.128q: ask for a version such as "+
+		return pick, false, httpError(http.StatusNotFound, "there is no tag %.128q: ask for a version such as "+
 			"1.2.3, or a channel and a Kubernetes minor such as stable-1.31", tag)
 	}
-	ch, err := snap.channel(tag[:cut])
-	if err != nil {
-		return channel.Pick{}, err
+	ch, err := r.snap.channel(tag[:cut])
+	if err == nil {
+		expiring, err = ch.checkPicking(r.start)
 	}
-	return routes.PickFor(ch.Channel, addon, cluster)
+	if err == nil {
+		pick, err = routes.PickFor(ch.Channel, addon, cluster)
+	}
+	return pick, expiring, err
+}
+
+// checkMovingTag keeps Flux and Argo CD from following a channel to a bundle whose
+// manifest does not work as it stands.
+func checkMovingTag(pick channel.Pick, config *bundle.Config) error {
+	reasons := config.NeedsInstaller()
+	for _, name := range config.RequiredParameters() {
+		reasons = append(reasons, "parameter "+name+" is required")
+	}
+	if len(reasons) == 0 {
+		return nil
+	}
+	p := httpError(http.StatusNotFound, "%s does not work as a plain manifest, so no channel's tag names it: "+
+		`install it with "bundlectl apply" or bundle-operator`, pick)
+	p.Reasons = reasons
+	return p
 }

@@ -32,13 +32,13 @@ func (s *Server) serveTags(w http.ResponseWriter, r *request) error {
 	if err != nil {
 		return err
 	}
-	tags, err := s.storedTags(r.Context(), repo)
+	tags, err := s.storedTags(r.Context(), r.snap, repo)
 	listable := !errors.Is(err, errors.ErrUnsupported)
 	if err != nil && listable {
 		return err
 	}
 	if !isImage(repo) {
-		tags = s.addonTags(r.snap, repo, tags, listable)
+		tags = s.addonTags(r, repo, tags, listable)
 	}
 	if len(tags) == 0 {
 		return unknownRepository(repo)
@@ -50,29 +50,44 @@ func (s *Server) serveTags(w http.ResponseWriter, r *request) error {
 }
 
 // storedTags is sorted.
-func (s *Server) storedTags(ctx context.Context, repo string) ([]string, error) {
+func (s *Server) storedTags(ctx context.Context, snap *snapshot, repo string) ([]string, error) {
+	if s.scoped() && isImage(repo) {
+		held, err := s.holdings(ctx, snap)
+		if err != nil {
+			return nil, err
+		}
+		return slices.Compact(slices.Sorted(slices.Values(held.tags[repo]))), nil
+	}
+	if s.scoped() && !snap.hasAddon(repo) {
+		return nil, nil
+	}
 	data, err := s.source.latest(ctx, "tags "+repo, func(ctx context.Context) ([]byte, error) {
 		tags, err := s.source.store.Tags(ctx, repo)
 		return []byte(strings.Join(tags, " ")), err
 	})
-	return strings.Fields(string(data)), err
+	return slices.DeleteFunc(strings.Fields(string(data)), func(tag string) bool {
+		return s.scoped() && isSignatureTag(tag) && !snap.hasSigned(repo, tag)
+	}), err
 }
 
 // addonTags lists exactly the tags that can be pulled.
-func (s *Server) addonTags(snap *snapshot, addon string, stored []string, listable bool) []string {
-	tags := map[string]bool{}
+func (s *Server) addonTags(r *request, addon string, stored []string, listable bool) []string {
+	tags, loose := map[string]bool{}, !s.source.verifies && !s.scoped()
 	for _, tag := range stored {
-		if _, isVersion := bundle.VersionOfTag(tag); isVersion && !s.source.verifies || isSignatureTag(tag) {
+		if _, isVersion := bundle.VersionOfTag(tag); isVersion && loose || isSignatureTag(tag) {
 			tags[tag] = true
 		}
 	}
-	for name, ch := range snap.channels {
+	for name, ch := range r.snap.channels {
 		entries := ch.Entries(addon)
 		for i := range entries {
 			tag := bundle.Tag(entries[i].Version)
-			if _, held := slices.BinarySearch(stored, tag); held || !listable || !snap.isMirror() {
+			if _, held := slices.BinarySearch(stored, tag); held || !listable || !r.snap.isMirror() {
 				tags[tag] = true
 			}
+		}
+		if ch.expiredAt(r.start) {
+			continue
 		}
 		for _, minor := range routes.Minors(ch.Channel) {
 			if pick, err := routes.PickFor(ch.Channel, addon, minor); err == nil && tags[bundle.Tag(pick.Version)] {
@@ -143,8 +158,8 @@ func (s *Server) serveReferrers(w http.ResponseWriter, r *request) error {
 		return err
 	}
 	index := []byte(emptyIndex)
-	m, err := s.manifestByStoredTag(r.Context(), repo, fmt.Sprintf("%s-%.64s", d.Algorithm(), d.Encoded()))
-	if err == nil && m.mediaType == ocispec.MediaTypeImageIndex {
+	m, err := s.manifestByStoredTag(r, repo, fmt.Sprintf("%s-%.64s", d.Algorithm(), d.Encoded()))
+	if err == nil && m.ContentType == ocispec.MediaTypeImageIndex {
 		index = m.data
 	} else if err != nil && !errors.As(err, new(*problem)) {
 		return err

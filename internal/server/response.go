@@ -102,6 +102,14 @@ func (s *Server) send(w http.ResponseWriter, r *request, resp *response) (err er
 			return err
 		}
 	}
+	size := len(data)
+	if s.held.acquire(data) {
+		defer s.held.release(data)
+	} else if s.cache.fits(size) {
+		data = nil
+	} else {
+		return httpError(http.StatusServiceUnavailable, "the server is busy sending other large responses")
+	}
 	h := w.Header()
 	h["Etag"], h["Cache-Control"] = b.etag, resp.cacheControl
 	if resp.gzipped != nil {
@@ -115,15 +123,18 @@ func (s *Server) send(w http.ResponseWriter, r *request, resp *response) (err er
 		return nil
 	}
 	h["Content-Type"] = resp.contentType
-	if ranged {
-		http.ServeContent(w, oneRange(r.Request), "", time.Time{}, bytes.NewReader(data))
-		return nil
-	}
-	h["Content-Length"] = []string{strconv.Itoa(len(data))}
 	if b == resp.gzipped {
 		h["Content-Encoding"] = gzipEncoding
 	}
-	if r.Method != http.MethodHead {
+	if !ranged {
+		h["Content-Length"] = []string{strconv.Itoa(size)}
+	}
+	switch {
+	case len(data) < size:
+		s.sendFromCache(w, r, b, size)
+	case ranged:
+		http.ServeContent(w, oneRange(r.Request), "", time.Time{}, bytes.NewReader(data))
+	case r.Method != http.MethodHead:
 		_, _ = w.Write(data) // a client that hangs up is not our failure
 	}
 	return nil

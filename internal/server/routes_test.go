@@ -224,7 +224,7 @@ func TestAServerIsACatalog(t *testing.T) {
 	defer host.Close()
 	second := newTestServer(t, host.URL, func(cfg *Config) { cfg.Channels = []string{"stable"} })
 	second.do(appYAML).is(app.YAML)
-	second.do("/packages/loose/1.0.0/manifest.yaml").is(loose.YAML)
+	newTestServer(t, host.URL).do("/packages/loose/1.0.0/manifest.yaml").is(loose.YAML)
 	second.do("/catalog.json").want(200, `"channels":["stable"]`)
 	second.do("/channels/alpha/head.json").want(404)
 }

@@ -39,6 +39,13 @@ type Server struct {
 	// that may wait for the catalog has its own limit, so that an outage does not
 	// hold up what can be answered without it.
 	renderPinned, renderOther semaphore
+	// renderValues keeps parameters, which have no end of values, from taking every turn.
+	renderValues semaphore
+
+	held         heldBodies
+	lastHoldings lastHoldings
+	// refreshing makes refreshes take turns.
+	refreshing sync.Mutex
 
 	logRequests bool
 	lastErrorAt atomic.Int64
@@ -73,8 +80,11 @@ func assemble(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, erro
 	}
 	s := &Server{
 		cfg: cfg, log: log, logRequests: log.Enabled(ctx, slog.LevelDebug),
-		cache: newCache(ctx, int64(cfg.CacheSize)), renderPinned: make(semaphore, 2), renderOther: make(semaphore, 4),
+		cache:        newCache(ctx, int64(cfg.CacheSize)),
+		renderPinned: make(semaphore, 2), renderOther: make(semaphore, 4),
+		renderValues: make(semaphore, 1),
 	}
+	s.held.senders = map[*byte]int{}
 	s.health.Store(&health{})
 	s.metrics = newMetrics(s)
 	var err error

@@ -37,6 +37,27 @@ func (s *snapshot) channel(name string) (*channelState, error) {
 		strings.Join(s.names(), ", "))
 }
 
+// entry returns one version from any channel that has it, or nil.
+func (s *snapshot) entry(addon, version string) *channel.Entry {
+	var found *channel.Entry
+	var foundIn string
+	for name, ch := range s.channels {
+		if e := ch.Entry(addon, version); e != nil && (found == nil || name < foundIn) {
+			found, foundIn = e, name
+		}
+	}
+	return found
+}
+
+func (s *snapshot) hasAddon(name string) bool {
+	for _, ch := range s.channels {
+		if ch.Lists[name] != nil {
+			return true
+		}
+	}
+	return false
+}
+
 // document returns nil for a digest that is no channel's.
 func (s *snapshot) document(d digest.Digest) compressed {
 	for _, ch := range s.channels {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"time"
 
@@ -40,6 +41,7 @@ func (c *Config) verifier(policy *trust.Policy, log *slog.Logger) (*trust.Verifi
 	if v == nil {
 		return nil, err
 	}
+	v.AllowExpiredFor = math.MaxInt64 // expiry is judged for each request
 	switch dir, err := writableStateDir(t.StateDir); {
 	case err == nil:
 		v.Memory = trust.FileMemory(dir)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"bundlectl.dev/internal/catalog/routes"
@@ -23,10 +24,15 @@ type viewKey struct {
 	// route has no cluster id: cohort stands for it.
 	route  routes.Route
 	cohort string
+	// pinned is the bundle of a route that names one, which no channel need have.
+	pinned channel.Pick
+	// expiring is set on a pick from a channel that is about to expire.
+	expiring bool
 }
 
 // serveView answers one of the routes of package routes.
 func (s *Server) serveView(kind routes.Kind) handler {
+	pinned := kind.Pinned()
 	return func(w http.ResponseWriter, r *request) error {
 		route, err := parseRoute(kind, r)
 		if err != nil {
@@ -34,8 +40,14 @@ func (s *Server) serveView(kind routes.Kind) handler {
 		}
 		key := viewKey{snap: r.snap, route: route}
 		key.route.Cluster = ""
-		if ch := r.snap.channels[route.Channel]; ch != nil {
+		if pinned {
+			key.pinned, err = s.pinnedPick(r, route)
+		} else if ch := r.snap.channels[route.Channel]; ch != nil {
 			key.cohort = ch.cohort(route.Addon, route.Cluster)
+			key.expiring, err = ch.checkPicking(r.start)
+		}
+		if err != nil {
+			return err
 		}
 		resp, ok := s.cache.get(key).(*response)
 		if !ok {
@@ -47,39 +59,50 @@ func (s *Server) serveView(kind routes.Kind) handler {
 	}
 }
 
+// loadView caches only the response to a request that can be answered.
 func (s *Server) loadView(ctx context.Context, key viewKey, route routes.Route) (*response, error) {
 	return load(ctx, s.cache, key, func(ctx context.Context) (*response, error) {
-		doc, err := s.plan(ctx, key.snap, route)
+		doc, err := s.plan(ctx, key, route)
+		if err == nil {
+			err = s.checkMirrored(ctx, key.snap, doc.Picks...)
+		}
+		if err == nil {
+			err = doc.Check(ctx, s.source.bundles.Config)
+		}
 		if err != nil {
 			return nil, err
 		}
+		if key.expiring {
+			doc.CacheControl = withoutStale(doc.CacheControl)
+		}
 		// The response does not hold on to doc, whose size the cache cannot count.
-		render := func(ctx context.Context) ([]byte, error) { return s.render(ctx, key.snap, route) }
+		render := func(ctx context.Context) ([]byte, error) { return s.render(ctx, key, route) }
 		return s.withGzip(s.newResponse(doc.Headers, doc.Key, doc.Key, render)), nil
 	})
 }
 
-func (s *Server) plan(ctx context.Context, snap *snapshot, route routes.Route) (*routes.Doc, error) {
-	err := route.CheckNames()
-	var ch *channelState
-	if err == nil && route.Channel != "" {
-		ch, err = snap.channel(route.Channel)
-	}
-	if err != nil {
+func (s *Server) plan(ctx context.Context, key viewKey, route routes.Route) (*routes.Doc, error) {
+	if err := route.CheckNames(); err != nil {
 		return nil, err
 	}
-	if !route.Kind.Pinned() {
-		return routes.Plan(ch.Channel, route, s.cfg.viewOptions())
+	var ch *channel.Channel
+	if route.Channel != "" {
+		state, err := key.snap.channel(route.Channel)
+		if err != nil {
+			return nil, err
+		}
+		ch = state.Channel
 	}
-	pick, err := s.exact(ctx, snap, route.Addon, route.Version)
-	if err != nil {
-		return nil, err
+	opts := s.cfg.viewOptions()
+	opts.Held = func(pick channel.Pick) bool { return !isNotMirrored(s.checkMirrored(ctx, key.snap, pick)) }
+	if route.Kind.Pinned() {
+		return routes.PlanPinned(ch, key.pinned, route, opts), nil
 	}
-	return routes.PlanPinned(pick, route, s.cfg.viewOptions()), nil
+	return routes.Plan(ch, route, opts)
 }
 
-func (s *Server) render(ctx context.Context, snap *snapshot, route routes.Route) ([]byte, error) {
-	doc, err := s.plan(ctx, snap, route)
+func (s *Server) render(ctx context.Context, key viewKey, route routes.Route) ([]byte, error) {
+	doc, err := s.plan(ctx, key, route)
 	if err != nil {
 		return nil, err
 	}
@@ -87,29 +110,55 @@ func (s *Server) render(ctx context.Context, snap *snapshot, route routes.Route)
 	if s.pinned.holds(doc.Picks...) {
 		limit = s.renderPinned
 	}
-	return limit.run(ctx, func(ctx context.Context) ([]byte, error) {
-		if err := s.checkMirrored(ctx, snap, doc.Picks...); err != nil {
-			return nil, err
-		}
-		return doc.Render(ctx, s.source.bundles.Bundle)
-	})
+	render := func(ctx context.Context) ([]byte, error) {
+		return limit.run(ctx, func(ctx context.Context) ([]byte, error) {
+			return doc.Render(ctx, s.source.bundles.Bundle)
+		})
+	}
+	if route.Values != "" {
+		return s.renderValues.run(ctx, render)
+	}
+	return render(ctx)
 }
 
-// exact finds one version, even if it is yanked. A server that verifies gives
-// only what a signed channel vouches for.
-func (s *Server) exact(ctx context.Context, snap *snapshot, addon, version string) (channel.Pick, error) {
-	for _, name := range snap.names() {
-		if e := snap.channels[name].Entry(addon, version); e != nil {
-			return e.Pick(addon), nil
+// pinnedPick finds the version that a route names, even if it is yanked. A server
+// that verifies, or that serves only some channels, gives only what a channel has.
+func (s *Server) pinnedPick(r *request, route routes.Route) (channel.Pick, error) {
+	if e := r.snap.entry(route.Addon, route.Version); e != nil {
+		return e.Pick(route.Addon), nil
+	}
+	if err := route.CheckNames(); err != nil {
+		return channel.Pick{}, err
+	}
+	pick := channel.Pick{Name: route.Addon, Version: route.Version}
+	var variants []string
+	for _, name := range r.snap.names() {
+		for _, e := range r.snap.channels[name].Entries(route.Addon) {
+			if bundle.BaseVersion(e.Version) != route.Version {
+				continue
+			}
+			if !route.Kubernetes.IsZero() && e.Kubernetes.Contains(route.Kubernetes) {
+				return e.Pick(route.Addon), nil
+			}
+			if variant := fmt.Sprintf("%s is for Kubernetes %s", e.Version, e.Kubernetes); !slices.Contains(variants, variant) {
+				variants = append(variants, variant)
+			}
 		}
 	}
-	if s.source.verifies {
-		return channel.Pick{}, httpError(http.StatusNotFound, "%s@%s is in no signed channel of this catalog", addon,
-			version)
+	missing := httpError(http.StatusNotFound, "%s is not in this catalog", pick)
+	switch {
+	case len(variants) > 0:
+		p := httpError(http.StatusNotFound, "%s differs by Kubernetes version: ask for one of its variants", pick)
+		p.Reasons = variants
+		return pick, p
+	case s.source.verifies:
+		return pick, httpError(http.StatusNotFound, "%s is in no signed channel of this catalog", pick)
+	case s.scoped():
+		return pick, missing
 	}
-	pick, err := s.source.bundles.Pushed(ctx, addon, version)
+	pick, err := s.source.bundles.Pushed(r.Context(), route.Addon, route.Version)
 	if errors.Is(err, store.ErrNotFound) {
-		return pick, httpError(http.StatusNotFound, "%s is not in this catalog", pick)
+		return pick, missing
 	}
 	return pick, err
 }
@@ -144,6 +193,11 @@ func parseRoute(kind routes.Kind, r *request) (routes.Route, error) {
 		exact, err := bundle.NormalizeVersion(strings.Replace(route.Range, " ", "+", 1))
 		if err == nil && strings.Contains(exact, "+") {
 			route.Range = exact
+		}
+	}
+	if kind.HasManifests() {
+		if route.Values, err = routes.ValuesIn(query); err != nil {
+			return route, err
 		}
 	}
 	var fault string

@@ -64,7 +64,7 @@ func BenchmarkServe(b *testing.B) {
 
 // rate returns the requests a second that wrk gets from url.
 func rate(b *testing.B, sh *testenv.Shell, url string, conditional bool) float64 {
-	args := []string{"--cpu-list", "0", testenv.Tool(b, "wrk"), "--threads", "1", "--connections", "32", "--duration", "1s", url}
+	args := []string{url}
 	if conditional {
 		request, err := http.NewRequest(http.MethodHead, url, nil)
 		check(b, err)
@@ -78,7 +78,13 @@ func rate(b *testing.B, sh *testenv.Shell, url string, conditional bool) float64
 		}
 		args = append(args, "--header", "If-None-Match: "+request.Header.Get("If-None-Match"))
 	}
-	out := sh.Run("taskset", args...).OK().Stdout
+	return wrk(b, sh, args...)
+}
+
+// wrk returns the requests a second of one run, held to one core.
+func wrk(b *testing.B, sh *testenv.Shell, args ...string) float64 {
+	load := []string{"--cpu-list", "0", testenv.Tool(b, "wrk"), "--threads", "1", "--connections", "32", "--duration", "1s"}
+	out := sh.Run("taskset", append(load, args...)...).OK().Stdout
 	m := regexp.MustCompile(`Requests/sec:\s+([\d.]+)`).FindStringSubmatch(out)
 	if m == nil || strings.Contains(out, "Non-2xx") || strings.Contains(out, "Socket errors") {
 		b.Fatal(out)

@@ -116,7 +116,7 @@ func (r *run) findMissingImages(ctx context.Context, p *plan) error {
 	var missing []string
 	for _, j := range fresh {
 		for _, ref := range j.Images {
-			if image, err := parseImage(ref); err == nil && !there[image.String()] {
+			if image, err := receipt.ParseImage(ref); err == nil && !there[image.String()] {
 				missing = append(missing, image.String())
 			}
 		}
@@ -125,21 +125,12 @@ func (r *run) findMissingImages(ctx context.Context, p *plan) error {
 	return nil
 }
 
-// parseImage spells out the tag that a runtime would assume.
-func parseImage(ref string) (manifest.Image, error) {
-	image, err := manifest.ParseImage(ref)
-	if err == nil && image.Tag == "" && image.Digest == "" {
-		image.Tag = "latest"
-	}
-	return image, err
-}
-
 // wanted returns a job for each image that the bundles use and the options ask for.
 func (ip imagePlanner) wanted() []*job {
 	jobs := map[string]*job{}
 	for _, b := range ip.items {
 		for _, ref := range b.Images {
-			image, err := parseImage(ref)
+			image, err := receipt.ParseImage(ref)
 			name := ref
 			if err == nil {
 				name = image.String()

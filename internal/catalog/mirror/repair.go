@@ -83,7 +83,7 @@ func (r *run) selected(p *plan) map[string]bool {
 		}
 		names[name] = true
 		for _, ref := range item.Images {
-			if image, err := parseImage(ref); err == nil && r.takesImages() {
+			if image, err := receipt.ParseImage(ref); err == nil && r.takesImages() {
 				names[image.String()] = true
 			}
 		}

@@ -49,7 +49,7 @@ func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Rece
 	if len(rec.Options.Views) == 0 {
 		return ViewSet{}, nil
 	}
-	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry}, Held: holdsBundle(rec)}
+	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry, Held: holdsBundle(rec)}}
 	for _, name := range rec.Options.Views {
 		sel.Families = append(sel.Families, routes.Family(name))
 	}
@@ -91,7 +91,7 @@ func pinnedViews(rec *receipt.Receipt, sel routes.Selection) map[string]*routes.
 				ref := channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}
 				pick := channel.Pick{Name: addon, Version: version, Ref: ref}
 				if isView(route.Path()) {
-					docs[route.Path()] = routes.PlanPinned(pick, route, sel.Options)
+					docs[route.Path()] = routes.PlanPinned(nil, pick, route, sel.Options)
 				}
 			}
 		}

@@ -99,13 +99,13 @@ func ReadFile(path string) (*Receipt, error) {
 	return r, err
 }
 
-// Write replaces a catalog's receipt, having worked out its Contents and the
-// Counts of all but views.
-func Write(ctx context.Context, s store.Store, r Receipt) error {
+// Seal works out the receipt's Contents, and the Counts of all but views. It
+// returns the inventory, of which Contents is the digest.
+func (r *Receipt) Seal() ([]byte, error) {
 	r.APIVersion, r.Kind = document.APIVersion, Kind
 	held, err := document.Marshal(Receipt{APIVersion: r.APIVersion, Kind: Kind, Inventory: r.Inventory})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r.Contents, r.Counts = digest.FromBytes(held), Counts{Blobs: len(r.Digests()), Views: r.Counts.Views}
 	for _, item := range r.Items {
@@ -114,6 +114,15 @@ func Write(ctx context.Context, s store.Store, r Receipt) error {
 		} else {
 			r.Counts.Bundles++
 		}
+	}
+	return held, nil
+}
+
+// Write replaces a catalog's receipt, having sealed it.
+func Write(ctx context.Context, s store.Store, r Receipt) error {
+	held, err := r.Seal()
+	if err != nil {
+		return err
 	}
 	if store.FilesOf(s) == nil {
 		return writeSplit(ctx, s, r, bundle.NewBlob(channel.DocumentMediaType, held))

@@ -3,15 +3,23 @@ package routes
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
 
+	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/pkg/channel"
 )
 
-// Names and versions hold only characters that %q quotes as YAML does.
+// Names, versions and queries hold only characters that %q quotes as YAML does.
+
+// The declarative-pattern loader refuses other names before it sends a request.
+var (
+	operatorChannelName = regexp.MustCompile(`^[a-z]+$`)
+	operatorVersion     = regexp.MustCompile(`^[a-z0-9.+-]+$`)
+)
 
 // planOperatorChannel writes what kubebuilder-declarative-pattern's loader
 // reads. It takes the highest version listed, so each add-on lists one.
@@ -31,26 +39,55 @@ func planOperatorChannel(ch *channel.Channel, r Route) *Doc {
 // as a manifest; and no prune rule, since one without a selector deletes every
 // other object of its kind.
 func planKops(ch *channel.Channel, r Route, picks []channel.Pick, opts Options) *Doc {
-	filter, listed := Filter{Options: opts}, withoutSets(ch, picks)
-	return &Doc{
-		Key: keyOf("kops\x00"+r.Addon+"\x00"+filter.key(), picks), Headers: briefly(yamlType), Picks: picks,
-		render: func(ctx context.Context, fetch Fetch) ([]byte, error) {
-			out := fmt.Appendf(nil, "kind: Addons\nmetadata:\n  name: %q\nspec:\n  addons:\n", r.Addon)
-			for _, pick := range listed {
-				hash := pick.YAMLDigest
-				if opts.ImageRegistry != "" {
-					data, err := planManifests([]channel.Pick{pick}, filter).Render(ctx, fetch)
-					if err != nil {
-						return nil, err
-					}
-					hash = digest.FromBytes(data)
-				}
-				// Relative to the Addons file, this is the KopsPackage view.
-				path := Route{Kind: Package, Addon: pick.Name, Version: pick.Version}.Path()
-				out = fmt.Appendf(out, "  - name: %q\n    version: %q\n    manifest: %q\n    manifestHash: %q\n",
-					pick.Name, pick.Version, path, hash.Encoded())
+	listed := withoutSets(ch, picks)
+	doc := &Doc{Headers: briefly(yamlType), Picks: slices.Clone(picks), manifests: picks, values: r.Values}
+	packages, recipe := make([]*Doc, len(listed)), "kops\x00"+r.Addon
+	for i, pick := range listed {
+		packages[i] = planKopsPackage(ch, pick, r, opts)
+		recipe += "\x00" + packages[i].Key
+		for _, read := range packages[i].Picks {
+			if !slices.Contains(doc.Picks, read) {
+				doc.Picks = append(doc.Picks, read)
 			}
-			return out, nil
+		}
+	}
+	doc.Key = keyOf(recipe, picks)
+	doc.render = func(ctx context.Context, fetch Fetch) ([]byte, error) {
+		out := fmt.Appendf(nil, "kind: Addons\nmetadata:\n  name: %q\nspec:\n  addons:\n", r.Addon)
+		for i, pick := range listed {
+			b, err := fetch(ctx, pick)
+			if err != nil {
+				return nil, err
+			}
+			data, err := packages[i].Render(ctx, fetch)
+			if err != nil {
+				return nil, err
+			}
+			// Relative to the Addons file, this is the KopsPackage view. Kops passes on no query by itself.
+			path := Route{Kind: Package, Addon: pick.Name, Version: pick.Version}.Path() + r.Values.queryFor(&b.Config)
+			out = fmt.Appendf(out, "  - name: %q\n    version: %q\n    manifest: %q\n    manifestHash: %q\n",
+				pick.Name, pick.Version, path, digest.FromBytes(data).Encoded())
+		}
+		return out, nil
+	}
+	return doc
+}
+
+func planKopsPackage(ch *channel.Channel, pick channel.Pick, r Route, opts Options) *Doc {
+	var providers []channel.Pick
+	if e := ch.Entry(pick.Name, pick.Version); e != nil {
+		providers = crdProviders(ch, e, r.Kubernetes, opts)
+	}
+	picks := append([]channel.Pick{pick}, providers...)
+	return &Doc{
+		Key:     keyOf("kops\x00"+buildinfo.Version()+"\x00"+opts.filter(r).key(), picks),
+		Headers: briefly(yamlType), Picks: picks, manifests: picks[:1], values: r.Values,
+		render: func(ctx context.Context, fetch Fetch) (_ []byte, err error) {
+			f := opts.filter(r)
+			if f.scopes, err = scopesIn(ctx, fetch, providers); err != nil {
+				return nil, err
+			}
+			return f.render(ctx, fetch, pick)
 		},
 	}
 }

@@ -5,10 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"strings"
 
 	"bundlectl.dev/internal/base/document"
-	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -23,6 +21,17 @@ const (
 type Options struct {
 	// ImageRegistry is the HOST/PATH below which images are said to be.
 	ImageRegistry string
+	// Held reports whether a mirror has a bundle. Nil holds all.
+	Held func(channel.Pick) bool
+}
+
+// Check reports why the options cannot be used.
+func (o Options) Check() error { return bundle.CheckRegistry(o.ImageRegistry) }
+
+func (o Options) holds(pick channel.Pick) bool { return o.Held == nil || o.Held(pick) }
+
+func (o Options) filter(r Route) filter {
+	return filter{imageRegistry: o.ImageRegistry, values: r.Values, onlyCRDs: r.Kind == CRDs}
 }
 
 // Fetch returns a verified bundle.
@@ -33,12 +42,15 @@ type Doc struct {
 	// Key is 32 hex digits. Two views with one Key have the same bytes.
 	Key string
 	store.Headers
-	// Picks are the bundles that the view holds or names. A view of a whole
+	// Picks are the bundles that the view holds, names or reads. A view of a whole
 	// channel has none.
 	Picks    []channel.Pick
 	Warnings []string
 
-	render func(context.Context, Fetch) ([]byte, error)
+	// manifests are the picks that are given as plain manifests, with values.
+	manifests []channel.Pick
+	values    Values
+	render    func(context.Context, Fetch) ([]byte, error)
 }
 
 // Render returns the view's bytes, which the caller must not change.
@@ -64,9 +76,9 @@ func Plan(ch *channel.Channel, r Route, opts Options) (*Doc, error) {
 	var doc *Doc
 	switch r.Kind {
 	case Manifest:
-		doc = planManifests([]channel.Pick{own(resolution, r.Addon)}, Filter{Options: opts})
+		doc = planManifests([]channel.Pick{own(resolution, r.Addon)}, opts.filter(r))
 	case All, CRDs:
-		doc = planManifests(resolution.Addons, Filter{Options: opts, OnlyCRDs: r.Kind == CRDs})
+		doc = planManifests(resolution.Addons, opts.filter(r))
 	case Kops:
 		doc = planKops(ch, r, resolution.Addons, opts)
 	case Resolution:
@@ -81,32 +93,20 @@ func Plan(ch *channel.Channel, r Route, opts Options) (*Doc, error) {
 	return doc, nil
 }
 
-// PlanPinned works out a view of the exact version that pick names.
-func PlanPinned(pick channel.Pick, r Route, opts Options) *Doc {
-	if r.Kind == Package {
+// PlanPinned works out a view of the exact version that pick names. Ch is the
+// route's channel, and nil for a route that has none.
+func PlanPinned(ch *channel.Channel, pick channel.Pick, r Route, opts Options) *Doc {
+	switch r.Kind {
+	case KopsPackage:
+		return planKopsPackage(ch, pick, r, opts)
+	case Package:
 		opts = Options{}
 	}
-	doc := planManifests([]channel.Pick{pick}, Filter{Options: opts})
-	if r.Kind == Package { // the others change with the options
+	doc := planManifests([]channel.Pick{pick}, opts.filter(r))
+	if r.Kind == Package && r.Values == "" { // the others change with the options or the release
 		doc.CacheControl = store.CacheForever
 	}
 	return doc
-}
-
-func planManifests(picks []channel.Pick, filter Filter) *Doc {
-	return &Doc{
-		Key: keyOf(filter.key(), picks), Headers: briefly(yamlType), Picks: picks,
-		render: func(ctx context.Context, fetch Fetch) ([]byte, error) {
-			bundles := make([]*bundle.Bundle, len(picks))
-			for i, pick := range picks {
-				var err error
-				if bundles[i], err = fetch(ctx, pick); err != nil {
-					return nil, err
-				}
-			}
-			return filter.Manifests(bundles...)
-		},
-	}
 }
 
 func planJSON(v any) (*Doc, error) {
@@ -132,17 +132,4 @@ func keyOf(recipe string, picks []channel.Pick) string {
 		h.Write([]byte("\x00" + pick.Digest))
 	}
 	return hex.EncodeToString(h.Sum(nil)[:16])
-}
-
-// key names the release too where it rewrites images, since a later one may
-// find more of them.
-func (f Filter) key() string {
-	parts := []string{"manifests"}
-	if f.OnlyCRDs {
-		parts = append(parts, "crds")
-	}
-	if f.ImageRegistry != "" {
-		parts = append(parts, f.ImageRegistry, buildinfo.Version())
-	}
-	return strings.Join(parts, "\x00")
 }

@@ -48,6 +48,9 @@ var Kinds = []Kind{
 // [PlanPinned], and every other with [Plan].
 func (k Kind) Pinned() bool { return strings.Contains(string(k), "{version}") }
 
+// HasManifests reports whether the view holds manifests, or their hashes.
+func (k Kind) HasManifests() bool { return strings.HasSuffix(string(k), ".yaml") }
+
 // plus is how a version's + is written in the view's path.
 func (k Kind) plus() string {
 	if k == OperatorPackage { // its loader refuses both + and _
@@ -66,6 +69,8 @@ type Route struct {
 
 	// Range and Cluster narrow a view that resolves. They are no part of the path.
 	Range, Cluster string
+	// Values are for the parameters of a view that holds manifests.
+	Values Values
 }
 
 // Path returns the route's path, with no leading slash.

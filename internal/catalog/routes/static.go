@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
@@ -32,82 +33,97 @@ type Selection struct {
 	Options
 	Families []Family
 	Minors   []kube.Version
-	// Held reports whether the host has a bundle. A view that needs one that it
-	// lacks is left out. Nil holds all.
-	Held func(channel.Pick) bool
 }
 
-// Static returns the selected views that resolve, by path.
+// Static returns the selected views by path. It leaves out those that do not resolve,
+// that need a bundle which is not held, and that no client can ask for. It reads
+// no bundle, so the number of files is known before any work is done.
 func Static(ch *channel.Channel, sel Selection) (map[string]*Doc, error) {
-	s := site{ch, sel, map[string]*Doc{}, nil}
-	channels, operator := slices.Contains(sel.Families, FamilyChannels), slices.Contains(sel.Families, FamilyOperator)
-	if channels {
-		s.add(Route{Kind: Entries})
-		s.addVersions(Route{Kind: Package})
+	v := staticViews{ch: ch, sel: sel, docs: map[string]*Doc{}}
+	if slices.Contains(sel.Families, FamilyChannels) {
+		v.addChannelViews()
 	}
 	for _, minor := range sel.Minors {
-		if operator {
-			s.add(Route{Kind: OperatorChannel, Kubernetes: minor})
-			s.addVersions(Route{Kind: OperatorPackage, Kubernetes: minor})
+		if slices.Contains(sel.Families, FamilyOperator) {
+			v.addOperatorViews(minor)
 		}
-		if channels {
-			s.add(Route{Kind: Picks, Kubernetes: minor})
-		}
-		for _, addon := range ch.Names() {
-			s.addAddon(Route{Kubernetes: minor, Addon: addon})
+		if slices.Contains(sel.Families, FamilyKops) {
+			v.addKopsViews(minor)
 		}
 	}
-	return s.docs, s.err
+	return v.docs, v.err
 }
 
-type site struct {
+type staticViews struct {
 	ch   *channel.Channel
 	sel  Selection
 	docs map[string]*Doc
 	err  error
 }
 
-func (s *site) addAddon(r Route) {
-	if slices.Contains(s.sel.Families, FamilyChannels) {
-		for _, r.Kind = range []Kind{Manifest, Resolution, All, CRDs} {
-			s.add(r)
-		}
+func (v *staticViews) addChannelViews() {
+	v.add(Route{Kind: Entries})
+	for _, e := range List(v.ch).Entries {
+		v.addPinned(Route{Kind: Package, Version: e.Version}, e.Pick(e.Name))
 	}
-	if r.Kind = Kops; slices.Contains(s.sel.Families, FamilyKops) {
-		for _, pick := range withoutSets(s.ch, s.add(r)) {
-			s.addPinned(Route{Kind: KopsPackage, Kubernetes: r.Kubernetes}, pick)
+	for _, minor := range v.sel.Minors {
+		v.add(Route{Kind: Picks, Kubernetes: minor})
+		for _, addon := range v.ch.Names() {
+			for _, kind := range []Kind{Manifest, Resolution, All, CRDs} {
+				v.add(Route{Kind: kind, Kubernetes: minor, Addon: addon})
+			}
 		}
 	}
 }
 
-// add returns the picks of the view, if it is kept.
-func (s *site) add(r Route) []channel.Pick {
-	r.Channel = s.ch.Head.Channel
-	doc, err := Plan(s.ch, r, s.sel.Options)
+// addOperatorViews has each version that an operator on the minor could pin.
+func (v *staticViews) addOperatorViews(minor kube.Version) {
+	if operatorChannelName.MatchString(v.ch.Head.Channel) {
+		v.add(Route{Kind: OperatorChannel, Kubernetes: minor})
+	}
+	for _, e := range List(v.ch).Entries {
+		if e.Set || !e.Kubernetes.Overlaps(minor) || !operatorVersion.MatchString(e.Version) {
+			continue
+		}
+		v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: e.Version}, e.Pick(e.Name))
+		if base := bundle.BaseVersion(e.Version); base != e.Version && e.Kubernetes.Contains(minor) {
+			v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: base}, e.Pick(e.Name))
+		}
+	}
+}
+
+func (v *staticViews) addKopsViews(minor kube.Version) {
+	for _, addon := range v.ch.Names() {
+		if doc := v.add(Route{Kind: Kops, Kubernetes: minor, Addon: addon}); doc != nil {
+			for _, pick := range withoutSets(v.ch, doc.manifests) {
+				v.addPinned(Route{Kind: KopsPackage, Kubernetes: minor, Version: pick.Version}, pick)
+			}
+		}
+	}
+}
+
+// add returns the view, if it is kept.
+func (v *staticViews) add(r Route) *Doc {
+	r.Channel = v.ch.Head.Channel
+	doc, err := Plan(v.ch, r, v.sel.Options)
 	if err != nil {
-		if s.err == nil && !errors.Is(err, channel.ErrNothingFits) {
-			s.err = fmt.Errorf("%s: %w", r.Path(), err)
+		if v.err == nil && !errors.Is(err, channel.ErrNothingFits) {
+			v.err = fmt.Errorf("%s: %w", r.Path(), err)
 		}
 		return nil
 	}
-	return s.keep(r, doc)
+	return v.keep(r, doc)
 }
 
-func (s *site) addVersions(r Route) {
-	for _, e := range List(s.ch).Entries {
-		s.addPinned(r, e.Pick(e.Name))
-	}
+func (v *staticViews) addPinned(r Route, pick channel.Pick) {
+	r.Channel, r.Addon = v.ch.Head.Channel, pick.Name
+	v.keep(r, PlanPinned(v.ch, pick, r, v.sel.Options))
 }
 
-func (s *site) addPinned(r Route, pick channel.Pick) {
-	r.Channel, r.Addon, r.Version = s.ch.Head.Channel, pick.Name, pick.Version
-	s.keep(r, PlanPinned(pick, r, s.sel.Options))
-}
-
-func (s *site) keep(r Route, doc *Doc) []channel.Pick {
-	if s.sel.Held != nil && slices.ContainsFunc(doc.Picks, func(p channel.Pick) bool { return !s.sel.Held(p) }) {
+func (v *staticViews) keep(r Route, doc *Doc) *Doc {
+	if slices.ContainsFunc(doc.Picks, func(p channel.Pick) bool { return !v.sel.holds(p) }) {
 		return nil
 	}
-	s.docs[r.Path()] = doc
-	return doc.Picks
+	v.docs[r.Path()] = doc
+	return doc
 }

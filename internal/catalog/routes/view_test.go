@@ -174,7 +174,7 @@ func TestRelocationChangesAllButPackagesAndKopsHashesFollow(t *testing.T) {
 }
 
 func TestViewsOfABundleThatIsNotHeldAreLeftOut(t *testing.T) {
-	files, _ := site(t, routes.Selection{Held: func(p channel.Pick) bool { return p.Name != "app" }})
+	files, _ := site(t, routes.Selection{Options: routes.Options{Held: func(p channel.Pick) bool { return p.Name != "app" }}})
 	for path := range files {
 		if strings.Contains(path, "/app") || strings.HasSuffix(path, "base/all.yaml") {
 			t.Errorf("%s is there", path)
