@@ -208,6 +208,42 @@ spec:
                 required:
                 - url
                 type: object
+              ignoreFields:
+                description: Fields that are set when their object is created, and
+                  then left to others.
+                items:
+                  description: IgnoredFields names fields of some of the add-on's
+                    objects.
+                  properties:
+                    paths:
+                      description: JSON pointers, in which a list's item is an index,
+                        name=NAME or *.
+                      items:
+                        type: string
+                      type: array
+                    target:
+                      description: Target selects objects as kustomize does.
+                      properties:
+                        annotationSelector:
+                          type: string
+                        group:
+                          type: string
+                        kind:
+                          type: string
+                        labelSelector:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        version:
+                          type: string
+                      type: object
+                  required:
+                  - paths
+                  - target
+                  type: object
+                type: array
               imageRegistry:
                 description: Rewrite every image reference to this HOST/PATH.
                 type: string
@@ -226,6 +262,11 @@ spec:
               oci:
                 description: 'A bundle in a registry: oci://HOST/PATH:TAG or oci://HOST/PATH@DIGEST.'
                 type: string
+              parameters:
+                additionalProperties:
+                  type: string
+                description: Values for the parameters that the bundle declares.
+                type: object
               patches:
                 description: Patches, applied in order. One that matches nothing is
                   an error.
@@ -296,10 +337,35 @@ spec:
                     certificate:
                       description: Fills ca.crt, tls.crt and tls.key.
                       properties:
+                        caKey:
+                          description: The default is ca.crt.
+                          type: string
+                        certKey:
+                          description: The default is tls.crt.
+                          type: string
+                        commonName:
+                          description: The default is the Secret's name.
+                          type: string
                         dnsNames:
                           items:
                             type: string
                           type: array
+                        ipAddresses:
+                          items:
+                            type: string
+                          type: array
+                        isCA:
+                          description: Make a CA, which later Secrets may name as
+                            their issuer.
+                          type: boolean
+                        issuer:
+                          description: The generated Secret whose CA signs it.
+                          type: string
+                        keyKey:
+                          description: The default is tls.key.
+                          type: string
+                        selfSigned:
+                          type: boolean
                         service:
                           description: The Service that it is for. Webhooks and APIServices
                             that call it get the CA.
@@ -309,6 +375,49 @@ spec:
                             years.
                           type: string
                       type: object
+                    copies:
+                      description: Other places where a key's value goes.
+                      items:
+                        description: Copy is another place for one of a generated
+                          Secret's values.
+                        properties:
+                          base64:
+                            description: The place holds the value in base64.
+                            type: boolean
+                          key:
+                            type: string
+                          to:
+                            description: Field is a place in one of the add-on's objects.
+                            properties:
+                              object:
+                                description: ObjectRef names one of the add-on's objects.
+                                properties:
+                                  group:
+                                    type: string
+                                  hook:
+                                    description: A hook's helm.sh/hook annotation.
+                                    type: string
+                                  kind:
+                                    type: string
+                                  name:
+                                    type: string
+                                  namespace:
+                                    type: string
+                                required:
+                                - kind
+                                - name
+                                type: object
+                              path:
+                                description: A JSON pointer.
+                                type: string
+                            required:
+                            - object
+                            type: object
+                        required:
+                        - key
+                        - to
+                        type: object
+                      type: array
                     name:
                       type: string
                     namespace:
@@ -319,6 +428,14 @@ spec:
                       items:
                         description: Random is one random value.
                         properties:
+                          alphabet:
+                            description: The characters to choose from. The default
+                              is letters and digits.
+                            type: string
+                          format:
+                            description: base64 encodes the characters, and uuid gives
+                              a UUID in their place.
+                            type: string
                           key:
                             type: string
                           length:
@@ -328,6 +445,36 @@ spec:
                             type: integer
                         required:
                         - key
+                        type: object
+                      type: array
+                    restarts:
+                      description: Checksum annotations that change with the values.
+                      items:
+                        description: Field is a place in one of the add-on's objects.
+                        properties:
+                          object:
+                            description: ObjectRef names one of the add-on's objects.
+                            properties:
+                              group:
+                                type: string
+                              hook:
+                                description: A hook's helm.sh/hook annotation.
+                                type: string
+                              kind:
+                                type: string
+                              name:
+                                type: string
+                              namespace:
+                                type: string
+                            required:
+                            - kind
+                            - name
+                            type: object
+                          path:
+                            description: A JSON pointer.
+                            type: string
+                        required:
+                        - object
                         type: object
                       type: array
                   required:

@@ -39,6 +39,14 @@ type Record struct {
 	Customised bool `json:"customised,omitempty"`
 	// ImageRegistry is where its images were relocated to.
 	ImageRegistry string `json:"imageRegistry,omitempty"`
+	// Parameters holds the values that it was given.
+	Parameters map[string]string `json:"parameters,omitempty"`
+	// Inputs is a hash of all that its install plan was carried out with.
+	Inputs string `json:"inputs,omitempty"`
+	// Upgraded says that its install plan was carried out as an upgrade.
+	Upgraded bool `json:"upgraded,omitempty"`
+	// Verified says that it was chosen from a signed channel, with a trusted key.
+	Verified bool `json:"verified,omitempty"`
 	// Held says why this version stays although the channel's pick is older.
 	Held string `json:"held,omitempty"`
 }
@@ -63,8 +71,17 @@ type Addon struct {
 	// held at a version which the catalog no longer has, and must be left as it is.
 	Bundle *bundle.Bundle
 	// Objects are its objects, customised, in apply order. They are nil where
-	// the purpose is [Print] and the published manifest will do.
+	// there is no installer and the published manifest will do.
 	Objects []manifest.Object
+	// Hooks are for an installer to run, and are not among its Objects. One may
+	// have the ID of an object or of another hook.
+	Hooks []manifest.Object
+	// HooksLeftOut names the hooks that only an installer gets.
+	HooksLeftOut []string
+	// Ignore lists the fields that are set when their object is created, and then left alone.
+	Ignore []manifest.Field
+	// Alternatives are, for a [Review], the forms that it takes under other conditions.
+	Alternatives []*Addon
 	// Secrets are to be generated in the cluster. Each has its namespace.
 	Secrets []Secret
 	// Reads names the ConfigMaps that the bundle was read from.
@@ -97,6 +114,8 @@ type Selection struct {
 	Off []string
 	// Kept lists the required add-ons that the cluster has, and that stay as they are.
 	Kept []Record
+	// Yanked holds, by add-on, the reason why its selected version is yanked.
+	Yanked map[string]string
 	// Heads are the heads of the channels that were read.
 	Heads []*channel.Head
 	// Warnings are for the user to read.
@@ -107,10 +126,13 @@ type Selection struct {
 func (s *Selection) Resolution(kubernetes kube.Version) *channel.Resolution {
 	r := &channel.Resolution{
 		APIVersion: document.APIVersion, Kind: "Resolution", Channel: s.Channel, Kubernetes: kubernetes.String(),
-		Addons: []channel.Pick{}, Warnings: append([]string{}, s.Warnings...),
+		Addons: []channel.Pick{}, Warnings: append([]string{}, s.Warnings...), HooksLeftOut: map[string][]string{},
 	}
 	for _, a := range s.Addons {
 		r.Addons = append(r.Addons, a.Pick())
+		if len(a.HooksLeftOut) > 0 {
+			r.HooksLeftOut[a.Name] = a.HooksLeftOut
+		}
 	}
 	return r
 }

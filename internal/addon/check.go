@@ -71,8 +71,13 @@ func (s Spec) check() (field string, err error) {
 	if err := bundle.CheckRegistry(s.ImageRegistry); err != nil {
 		return "imageRegistry", err
 	}
+	for n, ignored := range s.IgnoreFields {
+		if err := ignored.check(); err != nil {
+			return fmt.Sprintf("ignoreFields[%d]", n), err
+		}
+	}
 	for n, secret := range s.Secrets {
-		err := secret.check()
+		err := checkSecret(secret)
 		same := func(o Secret) bool { return o.Name == secret.Name && o.Namespace == secret.Namespace }
 		if slices.ContainsFunc(s.Secrets[:n], same) {
 			err = fmt.Errorf("secret %q is declared twice: put all its keys in one entry", secret.Name)
@@ -135,7 +140,24 @@ func (s Spec) checkRemote() error {
 	return nil
 }
 
-func (s Secret) check() error {
+func (f IgnoredFields) check() error {
+	if f.Target == (Target{}) || len(f.Paths) == 0 {
+		return errors.New("ignoreFields takes a target and paths, as in {target: {kind: Deployment}, paths: " +
+			"[/spec/replicas]}")
+	}
+	for _, path := range f.Paths {
+		switch {
+		case !strings.HasPrefix(path, "/") || strings.HasSuffix(path, "/"):
+			return fmt.Errorf("%.80q is not a JSON pointer such as /spec/replicas", path)
+		case slices.Contains([]string{"/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"},
+			path):
+			return fmt.Errorf("%s names the object, and cannot be ignored", path)
+		}
+	}
+	return nil
+}
+
+func checkSecret(s Secret) error {
 	if err := invalid("secret name", s.Name, validation.IsDNS1123Subdomain); err != nil {
 		return err
 	}
@@ -149,8 +171,9 @@ func (s Secret) check() error {
 	}
 	var keys []string
 	if s.Certificate != nil {
-		keys = []string{"ca.crt", "tls.crt", "tls.key"}
-		if err := s.Certificate.check(); err != nil {
+		cert, key, ca := s.Certificate.Keys()
+		keys = []string{cert, key, ca}
+		if err := checkCertificate(s.Certificate); err != nil {
 			return err
 		}
 	}
@@ -169,8 +192,8 @@ func (s Secret) check() error {
 	return nil
 }
 
-func (c *Certificate) check() error {
-	if c.Service == "" && len(c.DNSNames) == 0 {
+func checkCertificate(c *Certificate) error {
+	if c.Service+c.CommonName == "" && len(c.DNSNames)+len(c.IPAddresses) == 0 && !c.IsCA {
 		return errors.New("a certificate needs service or dnsNames")
 	}
 	if c.Service != "" {

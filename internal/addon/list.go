@@ -1,9 +1,7 @@
 package addon
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,15 +18,17 @@ type List struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	// Catalog is the catalog of every item that names no source. It overrides --catalog.
-	Catalog string `json:"catalog,omitempty"`
+	Catalog string `json:"catalog,omitempty" empty:"error"`
 	// Channel is the channel of every item that names none. It overrides --channel.
-	Channel string `json:"channel,omitempty"`
+	Channel string `json:"channel,omitempty" empty:"error"`
 	// ImageRegistry is the image registry of every item that names none.
-	ImageRegistry string `json:"imageRegistry,omitempty"`
+	ImageRegistry string `json:"imageRegistry,omitempty" empty:"error"`
+	// Parameters gives a value to every add-on that declares a parameter of that name.
+	Parameters map[string]string `json:"parameters,omitempty" empty:"null"`
 	// Addons are the items, in any order.
-	Addons []Item `json:"addons"`
+	Addons []Item `json:"addons,omitempty" empty:"null"`
 
-	source *document.Source
+	places places
 	bare   bool
 }
 
@@ -40,12 +40,10 @@ type Item struct {
 	// Name is the add-on's name.
 	Name string `json:"name"`
 	// Path is a manifest file, directory, kustomization, chart or packed bundle.
-	Path string `json:"path,omitempty"`
+	Path string `json:"path,omitempty" empty:"error"`
 	Spec
 
-	// source and place say where a file has the item.
-	source *document.Source
-	place  string
+	places places
 }
 
 // Read reads and checks a list, and the patch files that it names.
@@ -55,8 +53,7 @@ func Read(path string) (*List, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.source = source
-	return l, l.prepare(filepath.Dir(path))
+	return l, l.prepare(source, filepath.Dir(path))
 }
 
 // Parse is [Read] for a list that came from no file. Its paths are relative to
@@ -67,8 +64,7 @@ func Parse(name string, data []byte) (*List, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.source = source
-	return l, l.prepare(".")
+	return l, l.prepare(source, ".")
 }
 
 // Of returns the list that arguments such as metallb@0.14 stand for.
@@ -83,7 +79,7 @@ func Of(refs ...string) (*List, error) {
 			l.Addons = append(l.Addons, Item{Name: name, Spec: Spec{Version: version}})
 		}
 	}
-	return l, l.prepare(".")
+	return l, l.prepare(nil, ".")
 }
 
 // Remote returns a list of one add-on whose spec came from a cluster. It may
@@ -93,7 +89,7 @@ func Remote(name string, spec Spec) (*List, error) {
 		return nil, err
 	}
 	l := &List{Addons: []Item{{Name: name, Spec: spec}}}
-	return l, l.prepare(".")
+	return l, l.prepare(nil, ".")
 }
 
 // With returns copies of the list in which add-ons, named as ADDON@RANGE, are
@@ -156,8 +152,8 @@ func (i Item) SourceFields() (fields []string) {
 	return fields
 }
 
-// prepare checks every item, fills in the list's defaults and anchors paths at dir.
-func (l *List) prepare(dir string) error {
+// prepare checks every item, and anchors paths at dir.
+func (l *List) prepare(source *document.Source, dir string) error {
 	anchor := func(path string) string {
 		if path == "" || !IsLocal(path) || strings.Contains(path, "://") || filepath.IsAbs(path) {
 			return path
@@ -165,13 +161,16 @@ func (l *List) prepare(dir string) error {
 		return filepath.Join(dir, filepath.FromSlash(path))
 	}
 	if field, err := (Spec{Channel: l.Channel, ImageRegistry: l.ImageRegistry}).check(); err != nil {
-		return l.source.Errorf(field, "%v", err) // only a file has these
+		return source.Errorf(field, "%v", err) // only a file has these
 	}
-	l.Catalog = anchor(l.Catalog)
+	l.Catalog, l.places = anchor(l.Catalog), places{}
+	for name := range l.Parameters {
+		l.places["parameters."+name] = place{source, "parameters." + name}
+	}
 	seen := map[string]bool{}
 	for n := range l.Addons {
 		item := &l.Addons[n]
-		item.source, item.place = l.source, fmt.Sprintf("addons[%d]", n)
+		item.places = places{"": {source, fmt.Sprintf("addons[%d]", n)}}
 		for p := range item.Patches {
 			if err := item.Patches[p].load(anchor); err != nil {
 				return item.Error(fmt.Sprintf("patches[%d]", p), err)
@@ -188,10 +187,6 @@ func (l *List) prepare(dir string) error {
 		if item.Git != nil && IsLocal(item.Git.URL) {
 			item.Git.URL = anchor(item.Git.URL)
 		}
-		item.ImageRegistry = cmp.Or(item.ImageRegistry, l.ImageRegistry)
-		if !item.Direct() {
-			item.Catalog, item.Channel = cmp.Or(item.Catalog, l.Catalog), cmp.Or(item.Channel, l.Channel)
-		}
 	}
 	return nil
 }
@@ -203,22 +198,10 @@ func (p *Patch) load(anchor func(string) string) error {
 	if p.Patch != "" {
 		return fmt.Errorf("a patch has either patch or path, not both")
 	}
-	data, err := os.ReadFile(anchor(p.Path))
+	data, err := document.ReadLimited(anchor(p.Path), "patch")
 	if err == nil {
 		data, err = document.Text(p.Path, data)
 	}
 	p.Patch = string(data)
 	return err
-}
-
-// Error places an error at one of the item's fields, or with "" at the item.
-func (i *Item) Error(field string, err error) error {
-	switch {
-	case i.source != nil:
-		path := strings.TrimSuffix(i.place+"."+field, ".")
-		return fmt.Errorf("%v: %w", i.source.Errorf(path, "%s", cmp.Or(i.Name, "add-on")), err)
-	case field == "":
-		return fmt.Errorf("%s: %w", i.Name, err)
-	}
-	return fmt.Errorf("%s: %s: %w", i.Name, field, err)
 }

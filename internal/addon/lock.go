@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"bundlectl.dev/internal/base/atomicfile"
@@ -70,7 +69,7 @@ func (l Lock) Write(path string) error {
 
 // ReadLock loads a lock.
 func ReadLock(path string) (*Lock, error) {
-	data, err := os.ReadFile(path)
+	data, err := document.ReadLimited(path, lockKind)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 func InstallOrder(named []string, entries map[string]*channel.Entry) ([]string, error) {
 	only := &channel.Channel{Head: &channel.Head{}, Index: &channel.Index{}, Lists: map[string]*channel.EntryList{}}
 	for name, e := range entries {
-		bare := channel.Entry{Version: e.Version, Serves: e.Serves, Needs: e.Needs}
+		bare := channel.Entry{Version: e.Version, Serves: e.Serves, Needs: e.Needs, OptionalAPIs: e.OptionalAPIs}
 		bare.Kubernetes = kube.Any()
 		for _, need := range e.Requires {
 			if entries[need.Name] != nil {

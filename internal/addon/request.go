@@ -21,7 +21,15 @@ type Request struct {
 	Lock *Lock
 	// Catalog, Channel and ImageRegistry hold where the list says nothing.
 	Catalog, Channel, ImageRegistry string
-	Purpose                         Purpose
+	// Parameters go over the list's. Some add-on must declare each.
+	Parameters map[string]string
+	// SharedParameters go under the list's, to the add-ons that declare them.
+	SharedParameters map[string]string
+	// OtherVersions says that the parameters were meant for other versions, and may be unknown.
+	OtherVersions bool
+	// KeepVerified refuses to read with no key an add-on that was verified with one.
+	KeepVerified bool
+	Purpose      Purpose
 }
 
 // Purpose is what a request's objects are for.
@@ -30,10 +38,16 @@ type Purpose int
 const (
 	// Install applies them, as `apply` and the operator do.
 	Install Purpose = iota
-	// Review looks at what an install would apply.
+	// Review looks at all that an installer might apply. Required parameters may be missing.
 	Review
 	// Print hands them to another tool as a manifest.
 	Print
+	// PrintPartial is Print for an add-on that lacks something without an installer.
+	PrintPartial
+	// PrintCRDs is PrintPartial where only CRDs matter, so parameters may be missing.
+	PrintCRDs
+	// Carry hands whole bundles on to an installer, with their install plans.
+	Carry
 )
 
 // Cluster holds the facts that a choice depends on.
@@ -42,6 +56,10 @@ type Cluster struct {
 	Kubernetes kube.Version
 	// ID places the cluster in staged rollouts.
 	ID string
+	// APIs lists custom APIs that it serves, as GROUP/VERSION or GROUP/VERSION/KIND.
+	APIs []string
+	// Serves asks the cluster about another. It is nil where there is no cluster to ask.
+	Serves func(ctx context.Context, api string) (bool, error)
 	// Installed tells what the cluster has. Nil stands for nothing.
 	Installed Installed
 	// Elsewhere names add-ons that somebody else installs. They meet requirements.

@@ -6,36 +6,40 @@ import "bundlectl.dev/pkg/bundle"
 // one source: a catalog, or one of path, url, git, oci and configMap.
 type Spec struct {
 	// Enabled is true unless given. An add-on that is switched off is removed.
-	Enabled *bool `json:"enabled,omitempty"`
+	Enabled *bool `json:"enabled,omitempty" empty:"error"`
 	// Version is a range, or an exact version, which pins the add-on.
-	Version string `json:"version,omitempty"`
+	Version string `json:"version,omitempty" empty:"error"`
 	// Catalog is the catalog to choose from.
-	Catalog string `json:"catalog,omitempty"`
+	Catalog string `json:"catalog,omitempty" empty:"error"`
 	// Channel is the channel to follow.
-	Channel string `json:"channel,omitempty"`
+	Channel string `json:"channel,omitempty" empty:"error"`
 	// URL is the https address of a manifest or a packed bundle.
-	URL string `json:"url,omitempty"`
+	URL string `json:"url,omitempty" empty:"error"`
 	// Digest is the SHA-256 that the bytes at URL must have.
-	Digest string `json:"digest,omitempty"`
+	Digest string `json:"digest,omitempty" empty:"error"`
 	// Git is a source in a git repository.
-	Git *Git `json:"git,omitempty"`
+	Git *Git `json:"git,omitempty" empty:"error"`
 	// OCI is a bundle in a registry: oci://HOST/PATH:TAG or oci://HOST/PATH@DIGEST.
-	OCI string `json:"oci,omitempty"`
+	OCI string `json:"oci,omitempty" empty:"error"`
 	// ConfigMap is a bundle that `render --format configmap` put in the cluster.
-	ConfigMap *ConfigMapRef `json:"configMap,omitempty"`
+	ConfigMap *ConfigMapRef `json:"configMap,omitempty" empty:"null"`
 	// Requires names add-ons to wait for, beside those that the bundle names.
 	Requires []bundle.Requirement `json:"requires,omitempty"`
 
+	// Parameters gives values to the parameters that the bundle declares.
+	Parameters map[string]string `json:"parameters,omitempty" empty:"null"`
 	// Namespace moves the add-on to this namespace.
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace,omitempty" empty:"error"`
 	// Labels are added to every object, but not to pod templates or selectors.
 	Labels map[string]string `json:"labels,omitempty"`
-	// ImageRegistry moves every image to HOST/PATH, where `mirror --images` puts them.
-	ImageRegistry string `json:"imageRegistry,omitempty"`
+	// ImageRegistry rewrites every image reference to HOST/PATH, where `mirror --images` puts them.
+	ImageRegistry string `json:"imageRegistry,omitempty" empty:"error"`
 	// Patches are applied in order.
 	Patches []Patch `json:"patches,omitempty"`
 	// Secrets are generated in the cluster once, and kept across upgrades.
 	Secrets []Secret `json:"secrets,omitempty"`
+	// IgnoreFields lists the fields that an upgrade or a repair leaves as it finds them.
+	IgnoreFields []IgnoredFields `json:"ignoreFields,omitempty"`
 }
 
 // Patch changes the objects that it matches, of which there must be some.
@@ -46,26 +50,26 @@ type Patch struct {
 	Path string `json:"path,omitempty"`
 	// Target chooses the objects. A strategic-merge patch without one matches
 	// the object that it names.
-	Target *Target `json:"target,omitempty"`
+	Target *Target `json:"target,omitempty" empty:"error"`
 }
 
 // Target chooses objects as a kustomize patch's target does: all that is given
 // must match, and all but the selectors are regular expressions over the whole value.
 type Target struct {
 	// Group is the API group.
-	Group string `json:"group,omitempty"`
+	Group string `json:"group,omitempty" empty:"null"`
 	// Version is the API version, without the group.
-	Version string `json:"version,omitempty"`
+	Version string `json:"version,omitempty" empty:"error"`
 	// Kind is the object's kind.
-	Kind string `json:"kind,omitempty"`
+	Kind string `json:"kind,omitempty" empty:"error"`
 	// Name is the object's name.
-	Name string `json:"name,omitempty"`
+	Name string `json:"name,omitempty" empty:"error"`
 	// Namespace is the object's namespace, before or after a move.
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace,omitempty" empty:"error"`
 	// LabelSelector is a selector such as app=web,tier!=cache.
-	LabelSelector string `json:"labelSelector,omitempty"`
+	LabelSelector string `json:"labelSelector,omitempty" empty:"error"`
 	// AnnotationSelector is such a selector over annotations.
-	AnnotationSelector string `json:"annotationSelector,omitempty"`
+	AnnotationSelector string `json:"annotationSelector,omitempty" empty:"error"`
 }
 
 // Git names a file or directory in a repository.
@@ -73,54 +77,38 @@ type Git struct {
 	// URL is the repository, as `git clone` takes it.
 	URL string `json:"url"`
 	// Ref is a branch, tag or full commit hash. The default is the repository's HEAD.
-	Ref string `json:"ref,omitempty"`
+	Ref string `json:"ref,omitempty" empty:"error"`
 	// Path is the source within the repository. The default is its top.
-	Path string `json:"path,omitempty"`
+	Path string `json:"path,omitempty" empty:"error"`
 }
 
 // ConfigMapRef names a bundle that is kept in ConfigMaps.
 type ConfigMapRef struct {
 	// Namespace is kube-system unless given.
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace,omitempty" empty:"error"`
 	// Name is the first ConfigMap's name: bundlectl.bundle.ADDON unless given.
-	Name string `json:"name,omitempty"`
+	Name string `json:"name,omitempty" empty:"error"`
 }
 
-// Secret declares a Secret whose values are made in the cluster.
-type Secret struct {
-	// Name is the Secret's name.
-	Name string `json:"name"`
-	// Namespace is that of the add-on's workloads unless given.
-	Namespace string `json:"namespace,omitempty"`
-	// Random lists keys that get random letters and digits.
-	Random []Random `json:"random,omitempty"`
-	// Certificate fills ca.crt, tls.crt and tls.key.
-	Certificate *Certificate `json:"certificate,omitempty"`
+// IgnoredFields names fields that are set when their object is created, and then left to others.
+type IgnoredFields struct {
+	// Target chooses the objects.
+	Target Target `json:"target" empty:"error"`
+	// Paths are JSON pointers, in which a list's item is an index, name=NAME or *.
+	Paths []string `json:"paths" empty:"error"`
 }
 
-// Random is one random value.
-type Random struct {
-	// Key is the value's key in the Secret.
-	Key string `json:"key"`
-	// Length is the number of characters: 32 unless given.
-	Length int `json:"length,omitempty"`
-}
-
-// Certificate is a serving certificate, signed by a CA that is made for it.
-type Certificate struct {
-	// Service is a Service in the Secret's namespace. The certificate gets its
-	// names, and webhooks and APIServices that call it get the CA.
-	Service string `json:"service,omitempty"`
-	// DNSNames are further names.
-	DNSNames []string `json:"dnsNames,omitempty"`
-	// ValidFor is a duration such as 365d. The default is ten years.
-	ValidFor string `json:"validFor,omitempty"`
-}
+// Generated secrets are declared in an item as in a bundle's install plan.
+type (
+	Secret      = bundle.Secret
+	Random      = bundle.Random
+	Certificate = bundle.Certificate
+)
 
 // Off reports whether the add-on is switched off.
 func (s Spec) Off() bool { return s.Enabled != nil && !*s.Enabled }
 
 // Customised reports whether applying the add-on by its name alone would undo something.
 func (s Spec) Customised() bool {
-	return s.Namespace != "" || len(s.Labels)+len(s.Patches)+len(s.Secrets) > 0
+	return s.Namespace != "" || len(s.Labels)+len(s.Patches)+len(s.Secrets)+len(s.IgnoreFields) > 0
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,11 +21,19 @@ type clusterFlags struct {
 	// versionFlag is the name of the flag that gives kubernetes.
 	versionFlag    string
 	kubernetes, id string
+	apis           []string
 	cluster.Options
 }
 
 func (f *clusterFlags) add(cmd *cobra.Command) {
 	f.addAs(cmd, "kubernetes", "answer for an empty cluster of this `version`")
+}
+
+// addForObjects is add for a command that goes on to objects.
+func (f *clusterFlags) addForObjects(cmd *cobra.Command) {
+	f.add(cmd)
+	cmd.Flags().StringSliceVar(&f.apis, "api-versions", nil,
+		"take this custom `API` as served: GROUP/VERSION or GROUP/VERSION/KIND; repeatable")
 }
 
 func (f *clusterFlags) addAs(cmd *cobra.Command, name, usage string) {
@@ -44,10 +54,11 @@ func addKubeconfigFlags(cmd *cobra.Command, opts *cluster.Options) {
 
 // facts come from the flags if those give a version, and else from the cluster.
 func (f *clusterFlags) facts(ctx context.Context, a *app) (addon.Cluster, error) {
-	if f.kubernetes != "" {
-		return f.fromFlags()
+	facts, err := f.fromFlags()
+	if err != nil || f.kubernetes != "" {
+		return facts, err
 	}
-	facts, err := f.fromCluster(ctx, a)
+	facts, err = f.fromCluster(ctx, a)
 	if errors.Is(err, cluster.ErrNone) {
 		return facts, usagef("no Kubernetes version: pass --%s 1.31, or set up a kubeconfig to ask", f.versionFlag)
 	} else if err != nil {
@@ -74,7 +85,12 @@ func (f *clusterFlags) factsFor(ctx context.Context, a *app, req addon.Request) 
 }
 
 func (f *clusterFlags) fromFlags() (facts addon.Cluster, err error) {
-	facts.ID = f.id
+	facts.ID, facts.APIs = f.id, f.apis
+	for _, api := range f.apis {
+		if parts := strings.Split(api, "/"); len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") {
+			return facts, usagef("--api-versions takes GROUP/VERSION or GROUP/VERSION/KIND, not %.80q", api)
+		}
+	}
 	facts.ConfigMaps = func(ctx context.Context, namespace, name string) (map[string][]byte, error) {
 		c, err := apply.Connect(f.Options)
 		if err != nil {
@@ -101,7 +117,7 @@ func (f *clusterFlags) fromCluster(ctx context.Context, a *app) (addon.Cluster, 
 		a.warn(fmt.Sprintf("%v; pass --cluster to answer for staged rollouts too", err))
 		err = nil
 	}
-	facts.Installed = readable{c}
+	facts.Installed, facts.APIs = readable{c}, f.apis
 	return facts, err
 }
 

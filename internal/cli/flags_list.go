@@ -6,33 +6,61 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/choose"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
 
+func init() {
+	addHint(bundle.ErrMissingParameter, "Pass --set NAME=VALUE, or give the value under parameters in an AddonList.")
+}
+
 // requestFlags are the flags of a command that takes add-ons by name, from a list or from a lock.
 type requestFlags struct {
 	readFlags
-	file, lock, imageRegistry string
-	cmd                       *cobra.Command
+	files, set          []string
+	lock, imageRegistry string
+	cmd                 *cobra.Command
 }
 
 // addForVersions adds the flags of a command that stops once versions are chosen.
 func (f *requestFlags) addForVersions(cmd *cobra.Command) {
 	f.cmd = cmd
 	f.readFlags.add(cmd)
-	cmd.Flags().StringVarP(&f.file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
+	addListFlag(cmd, &f.files)
 }
 
 func (f *requestFlags) add(cmd *cobra.Command) {
 	f.addForVersions(cmd)
 	cmd.Flags().StringVar(&f.lock, "lock", "", "take the versions that this `file` from resolve --lock pins")
 	cmd.Flags().StringVar(&f.imageRegistry, "image-registry", "", "rewrite every image reference to this `HOST/PATH`")
+	cmd.Flags().StringArrayVar(&f.set, "set", nil, "give a parameter a value, as `NAME=VALUE`; repeatable")
+}
+
+func addListFlag(cmd *cobra.Command, files *[]string) {
+	cmd.Flags().StringArrayVarP(files, "file", "f", nil,
+		"AddonList `file` that names the add-ons, or - for standard input; several are merged in order")
+}
+
+func parseSet(assignments []string) (map[string]string, error) {
+	values := map[string]string{}
+	for _, assignment := range assignments {
+		name, value, found := strings.Cut(assignment, "=")
+		if earlier, repeated := values[name]; repeated && earlier != value {
+			return nil, usagef("--set gives %.80q two values: keep one", name)
+		} else if !found || name == "" {
+			return nil, usagef("--set takes NAME=VALUE, not %.80q", assignment)
+		}
+		values[name] = value
+	}
+	return values, nil
 }
 
 // request has no list if neither arguments nor a file name add-ons.
@@ -44,15 +72,18 @@ func (f *requestFlags) request(a *app, args []string, purpose addon.Purpose) (re
 	if err := errors.Join(channel.CheckName(f.channel), bundle.CheckRegistry(f.imageRegistry)); err != nil {
 		return req, usageError{err}
 	}
+	if req.Parameters, err = parseSet(f.set); err != nil {
+		return req, err
+	}
 	switch {
-	case len(args) > 0 && f.file != "":
+	case len(args) > 0 && len(f.files) > 0:
 		return req, usagef("name add-ons or pass -f, not both")
 	case len(args) > 0 && f.lock != "":
 		return req, usagef("--lock names the add-ons itself")
 	case len(args) > 0:
 		req.List, err = listOf(args)
-	case f.file != "":
-		req.List, err = readList(a, f.file)
+	case len(f.files) > 0:
+		req.List, err = readLists(a, f.files)
 	}
 	if err == nil && f.lock != "" {
 		req.Lock, err = addon.ReadLock(f.lock)
@@ -90,11 +121,26 @@ func badNames(args []string, err error) error {
 	return usageError{err}
 }
 
+func readLists(a *app, files []string) (*addon.List, error) {
+	var lists []*addon.List
+	for i, file := range files {
+		if slices.Contains(files[:i], file) {
+			return nil, usagef("-f names %s twice", file)
+		}
+		list, err := readList(a, file)
+		if err != nil {
+			return nil, err
+		}
+		lists = append(lists, list)
+	}
+	return addon.Merge(lists...), nil
+}
+
 func readList(a *app, file string) (*addon.List, error) {
 	if file != "-" {
 		return addon.Read(file)
 	}
-	data, err := io.ReadAll(io.LimitReader(a.stdin, 64<<20)) // Parse has a lower limit, and names it
+	data, err := io.ReadAll(io.LimitReader(a.stdin, document.MaxTypedSize+1)) // Parse names the limit
 	if err != nil {
 		return nil, err
 	}

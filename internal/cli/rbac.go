@@ -71,7 +71,8 @@ To move between two versions, the account needs the rights for both: see --also.
 					return err
 				}
 				addons, opts.Off = append(addons, selection.Addons...), selection.Off
-				facts.Installed = nil // the other versions need not be reachable from the installed ones
+				// The other versions need not be reachable from the installed ones.
+				facts.Installed, req.OtherVersions = nil, true
 			}
 			result, err := rbac.Derive(addons, opts)
 			if err != nil {
@@ -82,7 +83,7 @@ To move between two versions, the account needs the rights for both: see --also.
 		},
 	}
 	source.add(cmd)
-	target.add(cmd)
+	target.addForObjects(cmd)
 	cmd.Flags().StringVar(&account, "service-account", "",
 		"the account to bind, as `NAMESPACE/NAME` (default kube-system/bundlectl-ADDON)")
 	cmd.Flags().StringArrayVar(&also, "also", nil,

@@ -8,17 +8,32 @@ import (
 
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/choose"
+	"bundlectl.dev/internal/addon/customize"
 	"bundlectl.dev/pkg/manifest"
 )
 
 func init() {
 	register(newRender)
+	addHint(customize.ErrNeedsInstaller,
+		`Install it with "bundlectl apply" or the operator, or pass --partial to print the rest.`)
 	addHint(addon.ErrNoBundle, `Write one with "bundlectl render --format configmap".`)
 }
 
 type renderFlags struct {
 	format, namespace string
-	onlyCRDs          bool
+	onlyCRDs, partial bool
+}
+
+func (f *renderFlags) purpose() addon.Purpose {
+	switch {
+	case f.format == "configmap":
+		return addon.Carry
+	case f.onlyCRDs:
+		return addon.PrintCRDs
+	case f.partial:
+		return addon.PrintPartial
+	}
+	return addon.Print
 }
 
 func newRender(a *app) *cobra.Command {
@@ -38,7 +53,8 @@ With --format configmap, print ConfigMaps that hold those manifests as bundles,
 for an AddonList's or an Addon's configMap to name.`,
 		Example: `  bundlectl render metallb --kubernetes 1.31 | kubectl apply --server-side -f -
   bundlectl render --lock addons.lock --image-registry registry.internal/addons
-  bundlectl render -f addons.yaml --kubernetes 1.31
+  bundlectl render -f base.yaml -f prod-eu.yaml --kubernetes 1.31
+  bundlectl render karpenter --set clusterName=prod-eu --api-versions monitoring.coreos.com/v1
   bundlectl render metallb --format configmap | kubectl apply -f -`,
 		GroupID: groupResolve,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -49,7 +65,7 @@ for an AddonList's or an Addon's configMap to name.`,
 			case !asConfigMaps && cmd.Flags().Changed("configmap-namespace"), asConfigMaps && f.onlyCRDs:
 				return usagef("--format configmap goes with --configmap-namespace, and not with --only-crds")
 			}
-			req, err := source.request(a, args, addon.Print)
+			req, err := source.request(a, args, f.purpose())
 			if err != nil {
 				return err
 			}
@@ -75,11 +91,13 @@ for an AddonList's or an Addon's configMap to name.`,
 		},
 	}
 	source.add(cmd)
-	target.add(cmd)
+	target.addForObjects(cmd)
 	cmd.Flags().StringVar(&f.format, "format", "manifest", "`form` to print: manifest or configmap")
 	cmd.Flags().StringVar(&f.namespace, "configmap-namespace", addon.DefaultConfigMapNamespace,
 		"`namespace` of the ConfigMaps")
 	cmd.Flags().BoolVar(&f.onlyCRDs, "only-crds", false, "print only the CRDs, to apply them first")
+	cmd.Flags().BoolVar(&f.partial, "partial", false,
+		"print an add-on that needs an installer, less its generated secrets and hooks")
 	return cmd
 }
 
@@ -87,6 +105,11 @@ func (f *renderFlags) render(a *app, chosen *addon.Addon) ([]byte, error) {
 	for _, secret := range chosen.Secrets {
 		a.notef("%s: the values of Secret %s/%s are not rendered, since apply generates them in the cluster",
 			chosen.Name, secret.Namespace, secret.Name)
+	}
+	if f.format == "manifest" && !f.onlyCRDs {
+		for _, hook := range chosen.HooksLeftOut {
+			a.notef("%s: the %s is left out, since only apply and the operator run it", chosen.Name, hook)
+		}
 	}
 	if chosen.Bundle == nil || f.format == "manifest" && !f.onlyCRDs {
 		return chosen.Manifest(), nil

@@ -31,6 +31,8 @@ type Item struct {
 	ConfigMap *ConfigMapRef `json:"configMap,omitempty"`
 	// Add-ons to wait for, beside those that the bundle names.
 	Requires []Requirement `json:"requires,omitempty"`
+	// Values for the parameters that the bundle declares.
+	Parameters map[string]string `json:"parameters,omitempty"`
 	// Move the add-on to this namespace.
 	Namespace string `json:"namespace,omitempty"`
 	// Labels for every object, but not for pod templates or selectors.
@@ -41,6 +43,8 @@ type Item struct {
 	Patches []Patch `json:"patches,omitempty"`
 	// Secrets that are generated in the cluster once, and kept across upgrades.
 	Secrets []Secret `json:"secrets,omitempty"`
+	// Fields that are set when their object is created, and then left to others.
+	IgnoreFields []IgnoredFields `json:"ignoreFields,omitempty"`
 }
 
 // listSpec converts by way of JSON, in which the two types are the same.
@@ -86,6 +90,15 @@ type Patch struct {
 	Target *Target `json:"target,omitempty"`
 }
 
+// +kubebuilder:object:generate=true
+
+// IgnoredFields names fields of some of the add-on's objects.
+type IgnoredFields struct {
+	Target Target `json:"target"`
+	// JSON pointers, in which a list's item is an index, name=NAME or *.
+	Paths []string `json:"paths"`
+}
+
 // Target selects objects as kustomize does.
 type Target struct {
 	Group              string `json:"group,omitempty"`
@@ -108,6 +121,35 @@ type Secret struct {
 	Random []Random `json:"random,omitempty"`
 	// Fills ca.crt, tls.crt and tls.key.
 	Certificate *Certificate `json:"certificate,omitempty"`
+	// Other places where a key's value goes.
+	Copies []Copy `json:"copies,omitempty"`
+	// Checksum annotations that change with the values.
+	Restarts []Field `json:"restarts,omitempty"`
+}
+
+// Copy is another place for one of a generated Secret's values.
+type Copy struct {
+	Key string `json:"key"`
+	To  Field  `json:"to"`
+	// The place holds the value in base64.
+	Base64 bool `json:"base64,omitempty"`
+}
+
+// Field is a place in one of the add-on's objects.
+type Field struct {
+	Object ObjectRef `json:"object"`
+	// A JSON pointer.
+	Path string `json:"path,omitempty"`
+}
+
+// ObjectRef names one of the add-on's objects.
+type ObjectRef struct {
+	Group     string `json:"group,omitempty"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// A hook's helm.sh/hook annotation.
+	Hook string `json:"hook,omitempty"`
 }
 
 // Random is one random value.
@@ -117,6 +159,10 @@ type Random struct {
 	// +kubebuilder:validation:Minimum=8
 	// +kubebuilder:validation:Maximum=4096
 	Length int `json:"length,omitempty"`
+	// The characters to choose from. The default is letters and digits.
+	Alphabet string `json:"alphabet,omitempty"`
+	// base64 encodes the characters, and uuid gives a UUID in their place.
+	Format string `json:"format,omitempty"`
 }
 
 // +kubebuilder:object:generate=true
@@ -128,4 +174,18 @@ type Certificate struct {
 	DNSNames []string `json:"dnsNames,omitempty"`
 	// A duration such as 365d. The default is ten years.
 	ValidFor string `json:"validFor,omitempty"`
+	// The default is the Secret's name.
+	CommonName  string   `json:"commonName,omitempty"`
+	IPAddresses []string `json:"ipAddresses,omitempty"`
+	// Make a CA, which later Secrets may name as their issuer.
+	IsCA       bool `json:"isCA,omitempty"`
+	SelfSigned bool `json:"selfSigned,omitempty"`
+	// The generated Secret whose CA signs it.
+	Issuer string `json:"issuer,omitempty"`
+	// The default is tls.crt.
+	CertKey string `json:"certKey,omitempty"`
+	// The default is tls.key.
+	KeyKey string `json:"keyKey,omitempty"`
+	// The default is ca.crt.
+	CAKey string `json:"caKey,omitempty"`
 }

@@ -20,11 +20,11 @@ type Config struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	// Catalog is the address of the catalog to serve.
-	Catalog string `json:"catalog,omitempty"`
+	Catalog string `json:"catalog,omitempty" empty:"error"`
 	// Listen is HOST:PORT. The default is 127.0.0.1:8080.
-	Listen string `json:"listen,omitempty"`
+	Listen string `json:"listen,omitempty" empty:"error"`
 	// Channels are the channels to serve. The default is all.
-	Channels []string `json:"channels,omitempty"`
+	Channels []string `json:"channels,omitempty" empty:"error"`
 	// Refresh is how often the catalog is asked for new heads. The default is
 	// 1s for a local catalog and 10s for any other.
 	Refresh Duration `json:"refresh,omitempty"`
@@ -35,12 +35,12 @@ type Config struct {
 	// MaxIndexBytes limits a channel's index and entry lists. The default is 64MiB.
 	MaxIndexBytes Size `json:"maxIndexBytes,omitempty"`
 	// ImageRegistry is the HOST/PATH to which manifests' images are relocated.
-	ImageRegistry string `json:"imageRegistry,omitempty"`
+	ImageRegistry string `json:"imageRegistry,omitempty" empty:"error"`
 	// Policy is a Policy file.
-	Policy string `json:"policy,omitempty"`
+	Policy string `json:"policy,omitempty" empty:"error"`
 	// Credentials is a file with a token or USER:PASSWORD on each line, one of
 	// which clients must send.
-	Credentials string `json:"credentials,omitempty"`
+	Credentials string `json:"credentials,omitempty" empty:"error"`
 	// ShutdownDelay is how long the server goes on answering, while not ready,
 	// after it is told to stop.
 	ShutdownDelay Duration `json:"shutdownDelay,omitempty"`
@@ -49,34 +49,34 @@ type Config struct {
 	// LogFormat is text or json.
 	LogFormat string `json:"logFormat,omitempty"`
 
-	Trust    Trust    `json:"trust,omitzero"`
-	TLS      TLS      `json:"tls,omitzero"`
+	Trust    Trust    `json:"trust,omitzero" empty:"error"`
+	TLS      TLS      `json:"tls,omitzero" empty:"error"`
 	Upstream Upstream `json:"upstream,omitzero"`
 }
 
 // Trust says which heads the server accepts.
 type Trust struct {
 	// Keys are public keys, as paths or PEM. A head must be signed by one.
-	Keys []string `json:"keys,omitempty"`
+	Keys []string `json:"keys,omitempty" empty:"error"`
 	// Origin, if set, is the only origin accepted.
-	Origin string `json:"origin,omitempty"`
+	Origin string `json:"origin,omitempty" empty:"error"`
 	// MinSequence is the lowest sequence accepted, in every channel.
-	MinSequence uint64 `json:"minSequence,omitempty"`
+	MinSequence uint64 `json:"minSequence,omitempty" empty:"error"`
 	// AllowExpiredFor is how long past its expiry a head is still accepted.
 	AllowExpiredFor Duration `json:"allowExpiredFor,omitempty"`
 	// StateDir is where the highest sequences are kept across restarts. The
 	// default is that of bundlectl, if it can be written.
-	StateDir string `json:"stateDir,omitempty"`
+	StateDir string `json:"stateDir,omitempty" empty:"error"`
 }
 
 // TLS names the PEM files with which the server listens.
 type TLS struct {
 	// Cert is the certificate chain.
-	Cert string `json:"cert,omitempty"`
+	Cert string `json:"cert,omitempty" empty:"error"`
 	// Key is its private key, unless that is in Cert.
-	Key string `json:"key,omitempty"`
+	Key string `json:"key,omitempty" empty:"error"`
 	// ClientCA holds the authorities whose certificate clients must show.
-	ClientCA string `json:"clientCA,omitempty"`
+	ClientCA string `json:"clientCA,omitempty" empty:"error"`
 }
 
 // Upstream says how the server reaches its catalog.
@@ -117,15 +117,6 @@ func (c *Config) read(file string) error {
 		if *path != "" && !filepath.IsAbs(*path) && !strings.Contains(*path, "://") &&
 			!strings.Contains(*path, "-----BEGIN") {
 			*path = filepath.Join(filepath.Dir(file), *path)
-		}
-	}
-	// A template that left these blank must not give a server that checks nothing.
-	for field, blank := range map[string]bool{
-		"trust.keys": len(c.Trust.Keys) == 0, "policy": c.Policy == "", "credentials": c.Credentials == "",
-		"trust.origin": c.Trust.Origin == "", "tls.cert": c.TLS.Cert == "", "tls.clientCA": c.TLS.ClientCA == "",
-	} {
-		if blank && source.Has(field) {
-			return source.Errorf(field, "%s is empty: fill it in, or leave it out", field)
 		}
 	}
 	if field, err := c.checkValues(); err != nil {

@@ -23,7 +23,7 @@ type Requirement struct {
 	// Name is the add-on's name.
 	Name string `json:"name"`
 	// Version is a version or range. Without it, any version will do.
-	Version string `json:"version,omitempty"`
+	Version string `json:"version,omitempty" empty:"error"`
 }
 
 // String spells the requirement as NAME or NAME@RANGE.

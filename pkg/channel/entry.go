@@ -43,6 +43,8 @@ type Entry struct {
 	Serves []string `json:"serves,omitempty"`
 	// Needs lists the custom kinds that the bundle uses and does not define.
 	Needs []string `json:"needs,omitempty"`
+	// OptionalAPIs lists the custom APIs that the install plan uses where they are served.
+	OptionalAPIs []string `json:"optionalAPIs,omitempty"`
 	// NeedsInstaller marks a bundle that does not work without its install plan.
 	NeedsInstaller bool `json:"needsInstaller,omitempty"`
 	// RequiredParameters names the parameters that have no default.

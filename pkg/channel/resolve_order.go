@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"bundlectl.dev/pkg/bundle"
 )
 
 // Providers returns the add-ons that may define one of the custom kinds, given
@@ -29,6 +31,7 @@ func (s *solver) installOrder() []*node {
 	if len(s.queue) < 2 {
 		return s.queue
 	}
+	s.linkOptionalAPIs()
 	order := make([]*node, 0, len(s.queue))
 	s.visit++
 	var place func(n *node)
@@ -93,6 +96,23 @@ func (s *solver) linkCustomKinds() (warnings []string) {
 		warnings = append(warnings, s.missingKindWarnings(n, missing)...)
 	}
 	return warnings
+}
+
+// linkOptionalAPIs puts each add-on after those that define an API which it can
+// make use of, where that makes no cycle.
+func (s *solver) linkOptionalAPIs() {
+	for _, n := range s.queue {
+		if len(n.entry.OptionalAPIs) == 0 {
+			continue
+		}
+		for _, definer := range s.queue {
+			s.visit++
+			defines := slices.ContainsFunc(n.entry.OptionalAPIs, bundle.ServesAPIs(definer.entry.Serves))
+			if defines && !s.comesAfter(definer, n) {
+				n.after = append(n.after, definer)
+			}
+		}
+	}
 }
 
 func (s *solver) comesAfter(n, first *node) bool {

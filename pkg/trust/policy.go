@@ -14,11 +14,11 @@ type Policy struct {
 	Kind       string `json:"kind"`
 	// Allowed lists the only schemes and hosts that may be used. A list that is
 	// left out allows all.
-	Allowed Sources `json:"allow,omitzero"`
+	Allowed Sources `json:"allow,omitzero" empty:"error"`
 	// Denied lists schemes and hosts that may not be used, even if allowed.
-	Denied Sources `json:"deny,omitzero"`
+	Denied Sources `json:"deny,omitzero" empty:"error"`
 	// Catalogs binds keys to catalogs.
-	Catalogs []CatalogBinding `json:"catalogs,omitempty"`
+	Catalogs []CatalogBinding `json:"catalogs,omitempty" empty:"error"`
 
 	file string
 }
@@ -27,10 +27,10 @@ type Policy struct {
 type Sources struct {
 	// Schemes are any of file, http, https, oci, s3, gs, git+https, git+http,
 	// git+ssh, git+file and configmap.
-	Schemes []string `json:"schemes,omitempty"`
+	Schemes []string `json:"schemes,omitempty" empty:"error"`
 	// Hosts are names, addresses or bucket names, with an optional port.
 	// "*.example.com" stands for every name under example.com.
-	Hosts []string `json:"hosts,omitempty"`
+	Hosts []string `json:"hosts,omitempty" empty:"error"`
 }
 
 // CatalogBinding requires signatures of one catalog.
@@ -40,7 +40,7 @@ type CatalogBinding struct {
 	// Keys are the trusted public keys: PEM, or paths from the policy file.
 	Keys []string `json:"keys"`
 	// Origin, if set, is the only origin that this catalog's heads may name.
-	Origin string `json:"origin,omitempty"`
+	Origin string `json:"origin,omitempty" empty:"error"`
 
 	identity string
 	keys     []PublicKey

@@ -111,8 +111,11 @@ func TestBadPolicies(t *testing.T) {
 	for body, want := range map[string]string{
 		"alow: {}":                 "allow",
 		"allow: {schemes: [htps]}": `unknown scheme "htps"`,
-		"allow: {hosts: []}":       "list is empty",
-		"allow: {schemes: }":       "list is empty",
+		"allow: {hosts: []}":       "allow.hosts is empty",
+		"allow: {schemes: }":       "allow.schemes is empty",
+		"allow:":                   "allow is empty",
+		"deny: {hosts: ['']}":      "deny.hosts[0] is empty",
+		"catalogs: []":             "catalogs is empty",
 		"catalogs: [{catalog: a, keys: [k], origin: }]": "origin is empty",
 		"deny: {hosts: ['https://a.example']}":          "not a host",
 		"deny: {hosts: ['a.*.example']}":                "not a host",

@@ -23,12 +23,6 @@ func LoadPolicy(path string) (*Policy, error) {
 		return nil, err
 	}
 	p.file = path
-	// An empty list reads as "allow nothing" to some and "no limit" to others.
-	for field, list := range map[string][]string{"allow.schemes": p.Allowed.Schemes, "allow.hosts": p.Allowed.Hosts} {
-		if len(list) == 0 && source.Has(field) {
-			return nil, source.Errorf(field, "the list is empty: name what is allowed, or leave %s out to allow all", field)
-		}
-	}
 	if err := p.Allowed.validate(source, "allow"); err != nil {
 		return nil, err
 	}
@@ -72,8 +66,6 @@ func (b *CatalogBinding) load(source *document.Source, field, dir string) error 
 		return source.Errorf(field+".catalog", "unknown scheme %q: this binding would match no catalog", a.scheme)
 	case strings.Contains(a.host+a.path, "*"):
 		return source.Errorf(field+".catalog", "a catalog takes no wildcard: a binding covers every catalog below its address")
-	case b.Origin == "" && source.Has(field+".origin"):
-		return source.Errorf(field+".origin", "the origin is empty: name it, or leave it out to accept any")
 	case len(b.Keys) == 0:
 		return source.Errorf(field, "no keys: list the public keys that %s is signed with", a)
 	}

@@ -17,6 +17,7 @@ import (
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
+	"bundlectl.dev/pkg/trust"
 )
 
 // ErrNoCatalog marks an add-on that names no source, where no default is set.
@@ -24,6 +25,10 @@ var ErrNoCatalog = errors.New("no catalog to choose it from")
 
 // ErrNeedsList marks an add-on that its name alone, or a lock alone, does not describe.
 var ErrNeedsList = errors.New("give its AddonList")
+
+// ErrUnverified marks an add-on that was verified with a key, where none is given now.
+var ErrUnverified = fmt.Errorf("%w: it was installed from a signed channel, and no key is trusted now",
+	trust.ErrUntrusted)
 
 // Sources says how catalogs and direct references are reached.
 type Sources struct {
@@ -65,7 +70,7 @@ func Objects(ctx context.Context, req addon.Request, cluster addon.Cluster, sour
 	if err := r.fetch(ctx); err != nil {
 		return nil, err
 	}
-	if err := r.customize(); err != nil {
+	if err := r.customize(ctx); err != nil {
 		return nil, err
 	}
 	return &r.selection, nil
@@ -102,7 +107,7 @@ func newResolver(req addon.Request, cluster addon.Cluster, sources Sources) *res
 	}
 	return &resolver{
 		Request: req, cluster: cluster, sources: sources,
-		selection: addon.Selection{Channel: cmp.Or(req.Channel, channel.Default)},
+		selection: addon.Selection{Channel: cmp.Or(req.Channel, channel.Default), Yanked: map[string]string{}},
 		catalogs:  map[string]*Catalog{},
 		items:     map[string]*addon.Item{},
 		chosen:    map[string]*addon.Addon{},
@@ -128,6 +133,10 @@ func (r *resolver) choose(ctx context.Context) error {
 	if err := r.checkRequirements(ctx); err != nil {
 		return err
 	}
+	if err := r.checkVerified(); err != nil {
+		return err
+	}
+	r.setChannel()
 	return r.order()
 }
 
@@ -239,7 +248,12 @@ func (r *resolver) record(ctx context.Context, name string) (record *addon.Recor
 }
 
 func (r *resolver) originOf(item *addon.Item) Origin {
-	return Origin{cmp.Or(item.Catalog, r.Catalog), cmp.Or(item.Channel, r.selection.Channel)}
+	origin := Origin{cmp.Or(item.Catalog, r.Catalog), cmp.Or(item.Channel, r.Channel)}
+	if record := r.installed[item.Name]; record != nil && r.List.Bare() {
+		origin.Channel = cmp.Or(origin.Channel, record.Channel) // a name alone keeps its channel
+	}
+	origin.Channel = cmp.Or(origin.Channel, channel.Default)
+	return origin
 }
 
 func (r *resolver) open(ctx context.Context, address string) (_ *Catalog, err error) {
@@ -266,8 +280,9 @@ func (r *resolver) add(pick channel.Pick, entry *channel.Entry, origin Origin) *
 		Implied:  !named, Customised: item.Customised(),
 	}}
 	r.chosen[a.Name], r.origins[a.Name] = a, origin
-	r.entries[a.Name] = &channel.Entry{Version: a.Version, Requires: a.Requires, Serves: entry.Serves,
-		Needs: entry.Needs}
+	a.HooksLeftOut = entry.HooksLeftOut
+	r.entries[a.Name] = new(*entry)
+	r.entries[a.Name].Version, r.entries[a.Name].Requires = a.Version, a.Requires
 	r.selection.Addons = append(r.selection.Addons, a)
 	return a
 }
@@ -276,7 +291,10 @@ func (r *resolver) add(pick channel.Pick, entry *channel.Entry, origin Origin) *
 func (r *resolver) addBundle(b *bundle.Bundle, origin Origin) *addon.Addon {
 	config, ref := &b.Config, channel.Ref{Digest: b.Manifest.Digest, Size: b.Manifest.Size}
 	pick := channel.Pick{Name: config.Name, Version: config.Version, Ref: ref, YAMLDigest: config.YAMLDigest}
-	a := r.add(pick, &channel.Entry{Requires: config.Requires, Serves: config.Serves, Needs: config.Needs}, origin)
+	a := r.add(pick, &channel.Entry{
+		Requires: config.Requires, Serves: config.Serves, Needs: config.Needs,
+		OptionalAPIs: config.Plan.APIs(), HooksLeftOut: config.HooksLeftOut(),
+	}, origin)
 	a.Bundle, r.unranged[a.Name] = b, true
 	return a
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"bundlectl.dev/pkg/manifest"
 )
 
 const webAddon = `---
@@ -53,11 +55,15 @@ func customised(t *testing.T, fields string) map[string]string {
 	w := newFixture(t)
 	w.write("web.yaml", webAddon)
 	w.write("patches/replicas.yaml", "\ufeffkind: Deployment\r\nmetadata: {name: web}\r\nspec: {replicas: 3}\r\n---\r\nkind: Service\r\nmetadata: {name: hook}\r\n$patch: delete\r\n")
-	byKind := map[string]string{}
-	for _, o := range w.apply("web@0.0.0", "{name: web, path: web.yaml, "+fields+"}").Addons[0].Objects {
-		byKind[o.Kind()] = strings.ReplaceAll(fmt.Sprint(o.Content), "map[", "[")
+	return byKind(w.apply("web@0.0.0", "{name: web, path: web.yaml, "+fields+"}").Addons[0].Objects)
+}
+
+func byKind(objects []manifest.Object) map[string]string {
+	lines := map[string]string{}
+	for _, o := range objects {
+		lines[o.Kind()] = strings.ReplaceAll(fmt.Sprint(o.Content), "map[", "[")
 	}
-	return byKind
+	return lines
 }
 
 func requireIn(t *testing.T, objects map[string]string, want map[string][]string) {
@@ -145,13 +151,79 @@ func TestAPatchsErrorsQuoteNoValue(t *testing.T) {
 		"spec: {template: {spec: {containers: [{name: main, env: [{value: hunter2}]}]}}}": "merge key: name",
 		"spec: {a: hunter2, $patch: unheard}":                                             "unknown patch type",
 		"a: *hunter2":                                                                     "unknown anchor",
-		"a: !!int hunter2":                                                                "cannot decode",
-		"a: {{hunter2}}":                                                                  "invalid map key",
+		"a: !!int hunter2":                                                                "not a valid !!int",
+		"a: {{hunter2}}":                                                                  "unrendered template",
 		"a: [hunter2":                                                                     "expected ',' or ']'",
 	} {
 		err := w.refuses(`{name: web, path: web.yaml, patches: [{target: {kind: Deployment}, patch: "`+patch+`"}]}`, cause)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestPatchesThatMultiplyAreRefused(t *testing.T) {
+	w := newFixture(t)
+	w.write("web.yaml", webAddon)
+	var copies, patches []string
+	aliases := "a0: &a0 [x, x]"
+	for n := range 40 {
+		copies = append(copies, fmt.Sprintf("{op: copy, from: /metadata, path: /metadata/k%d}", n))
+		patches = append(patches, fmt.Sprintf(`{target: {kind: Service}, patch: "[%s]"}`, copies[n]))
+		aliases += fmt.Sprintf(", a%d: &a%[1]d [*a%d, *a%[2]d]", n+1, n)
+	}
+	item := func(patches ...string) string {
+		return "{name: web, path: web.yaml, patches: [" + strings.Join(patches, ", ") + "]}"
+	}
+	patch := func(text string) string { return `{target: {kind: Service}, patch: "` + text + `"}` }
+	_ = w.refuses(item(patch("["+strings.Join(copies, ", ")+"]")), "addons.yaml:4", "patches may add 2 MiB")
+	_ = w.refuses(item(patches...), "addons.yaml:4", "patches may add 2 MiB")
+	_ = w.refuses(item(patch("{"+aliases+"}")), "addons.yaml:4", "aliases")
+	within, _, _ := strings.Cut(aliases, ", a15:")
+	_ = w.refuses(item(patch("{"+within+"}")), "addons.yaml:4", "aliases")
+	w.apply("web@0.0.0", item(append(patches[:3], patch("{spec: {a: &a [x], b: *a}}"))...))
+}
+
+func TestAMoveRewritesOnlyReferencesToWhatMoves(t *testing.T) {
+	const objects = `---
+{apiVersion: v1, kind: Service, metadata: {name: own, namespace: watch}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {name: app, namespace: watch}
+spec:
+  containers:
+  - {name: main, image: app, args: [own.watch.svc, p-0.own.watch.svc.cluster.local, "http://own.watch/x", "own.watch:80", own.watch]}
+  - {name: side, image: app, args: [other.watch.svc, "other.watch:80", --namespace=watch]}
+---
+apiVersion: example.org/v1
+kind: Route
+metadata: {name: route, namespace: watch}
+spec: {backendRefs: [{name: own, namespace: watch}, {name: other, namespace: watch}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: readers}
+subjects: [{kind: ServiceAccount, name: other, namespace: watch}, {kind: ServiceAccount, name: default, namespace: watch}]
+`
+	const namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: watch}}\n"
+	for _, c := range []struct{ more, requires, others string }{
+		{"", "", "watch"},
+		{namespace, "{name: lib}", "watch"},
+		{namespace, "", "new"}, // the namespace is its own, and goes with all that is made in it
+	} {
+		w := newFixture(t)
+		w.push("stable", "lib@1.0.0")
+		w.write("app.yaml", objects+c.more)
+		selection, err := w.resolve("{name: app, path: app.yaml, namespace: new, requires: [" + c.requires + "]}")
+		w.must(err)
+		requireIn(t, byKind(selection.Addons[len(selection.Addons)-1].Objects), map[string][]string{
+			"Pod": {
+				"[own.new.svc p-0.own.new.svc.cluster.local http://own.new/x own.new:80 own.watch]",
+				"[other." + c.others + ".svc other.watch:80 --namespace=new]",
+			},
+			"Route":              {"[name:own namespace:new] [name:other namespace:" + c.others + "]"},
+			"ClusterRoleBinding": {"name:other namespace:" + c.others, "name:default namespace:new"},
+		})
 	}
 }

@@ -124,17 +124,17 @@ func TestGit(t *testing.T) {
 	item := func(ref, path string) string {
 		return fmt.Sprintf("{name: a, git: {url: %q, ref: %q, path: %s}}", "file://"+filepath.ToSlash(sh.Dir), ref, path)
 	}
-	for ref, want := range map[string]string{"": "second", "v1": "first", first: "first"} {
+	for ref, want := range map[string]string{"HEAD": "second", "v1": "first", first: "first"} {
 		if got := w.apply("a@0.0.0", item(ref, "deploy")).Addons[0].Objects[0].Name(); got != want {
 			t.Errorf("at %q: got %s", ref, got)
 		}
 	}
 	_ = w.refuses(item("v9", "deploy"), "v9")
 	_ = w.refuses(item("v1", "absent"), "has no absent at v1")
-	_ = w.refuses(item("", "broken"), ": broken/x.yaml:")
-	w.fails(item("", "link"), trust.ErrUntrusted)
-	w.fails(item("", "reach"), trust.ErrUntrusted)
-	w.refusedByPolicy(item("", "deploy"))
+	_ = w.refuses(item("HEAD", "broken"), ": broken/x.yaml:")
+	w.fails(item("HEAD", "link"), trust.ErrUntrusted)
+	w.fails(item("HEAD", "reach"), trust.ErrUntrusted)
+	w.refusedByPolicy(item("HEAD", "deploy"))
 }
 
 func TestConfigMapsHoldALargeBundle(t *testing.T) {

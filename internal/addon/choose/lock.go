@@ -152,6 +152,7 @@ func (r *resolver) lockedEntries(ctx context.Context, all []locked) (map[string]
 			continue
 		}
 		if yank := ch.YankOf(l.Name, l.Version); yank != nil {
+			r.selection.Yanked[l.Name] = yank.Reason
 			r.warnf("%s is yanked from %s: %s", l.Pick, l.Channel, yank.Reason)
 		}
 		switch entry := ch.Entry(l.Name, l.Version); {
@@ -173,7 +174,7 @@ func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
 		return nil
 	}
 	r.unranged[l.Name] = false
-	return checkRange(entry.Kubernetes, entry.Limits, r.cluster.Kubernetes)
+	return checkRange(entry.RunsOn(), entry.Limits, r.cluster.Kubernetes)
 }
 
 // markImplied tells the dependencies of a lock that comes with no list: those

@@ -47,11 +47,11 @@ func (r *resolver) fetch(ctx context.Context) error {
 	return nil
 }
 
-func (r *resolver) customize() error {
+func (r *resolver) customize(ctx context.Context) error {
 	r.setImageRegistries()
 	for _, a := range r.selection.Addons {
 		if record := r.installed[a.Name]; r.List.Bare() && record != nil && record.Customised {
-			err := fmt.Errorf("%s was installed with a namespace, labels, patches or secrets, "+
+			err := fmt.Errorf("%s was installed with a namespace, labels, patches, secrets or ignored fields, "+
 				"which this would undo: %w",
 				a.Name, ErrNeedsList)
 			if r.Purpose == addon.Install {
@@ -60,7 +60,11 @@ func (r *resolver) customize() error {
 			r.warnf("%v", err)
 		}
 	}
-	if err := customize.Addons(r.selection.Addons, r.items, r.Purpose); err != nil {
+	jobs, err := r.jobs(ctx)
+	if err != nil {
+		return err
+	}
+	if err := customize.Addons(jobs, r.Purpose); err != nil {
 		return err
 	}
 	for _, a := range r.selection.Addons {
@@ -98,7 +102,7 @@ func (r *resolver) checkFit(a *addon.Addon) error {
 	if !r.unranged[a.Name] || version == (kube.Version{}) {
 		return nil
 	}
-	fit, err := kube.Effective(a.Bundle.Config.Kubernetes, a.Objects)
+	fit, err := kube.Effective(a.Bundle.Config.Kubernetes, slices.Concat(a.Objects, a.Hooks))
 	if err != nil {
 		return err
 	}

@@ -67,3 +67,31 @@ func (r *resolver) order() error {
 	}
 	return nil
 }
+
+// checkVerified records which add-ons a signature covers, and keeps a forgotten
+// key from taking that away.
+func (r *resolver) checkVerified() error {
+	for _, a := range r.selection.Addons {
+		if a.Source != "" {
+			continue
+		}
+		a.Verified = r.catalogs[r.origins[a.Name].Catalog].Signed
+		if record := r.installed[a.Name]; r.KeepVerified && record != nil && record.Verified && !a.Verified {
+			return r.items[a.Name].Error("", ErrUnverified)
+		}
+	}
+	return nil
+}
+
+// setChannel names the selection after a channel that one of its add-ons follows.
+func (r *resolver) setChannel() {
+	var followed []string
+	for _, a := range r.selection.Addons {
+		if a.Channel != "" {
+			followed = append(followed, a.Channel)
+		}
+	}
+	if len(followed) > 0 && !slices.Contains(followed, r.selection.Channel) {
+		r.selection.Channel = followed[0]
+	}
+}

@@ -104,7 +104,11 @@ func (r *resolver) fromChannel(ctx context.Context, g *group) error {
 			entry = &channel.Entry{Requires: r.installed[pick.Name].Requires}
 		}
 		a := r.add(pick, entry, g.Origin)
-		if a.Held = held[pick.Name]; a.Held != "" {
+		if yank := ch.YankOf(pick.Name, pick.Version); yank != nil {
+			r.selection.Yanked[a.Name] = yank.Reason
+		}
+		a.Held = held[pick.Name]
+		if a.Held != "" {
 			r.warnf("%s: %s", pick.Name, a.Held)
 		}
 	}
@@ -212,7 +216,7 @@ func (r *resolver) solve(ch *channel.Channel, q channel.Query) (*channel.Resolut
 		pick := resolution.Addons[i]
 		entry, why := r.installedEntry(ch, q, pick.Name)
 		held[pick.Name] = fmt.Sprintf("%s stays although %s; pin version %s to go back to it",
-			entry.Version, why, pick.Version)
+			bundle.BaseVersion(entry.Version), why, bundle.BaseVersion(pick.Version))
 		view.Lists[pick.Name] = &channel.EntryList{Name: pick.Name, Entries: []channel.Entry{entry}}
 		q.Addons, q.Constraints = unbound(q.Addons, pick.Name), unbound(q.Constraints, pick.Name)
 	}
@@ -248,8 +252,15 @@ func (r *resolver) installedEntry(ch *channel.Channel, q channel.Query, name str
 		YAMLDigest: record.YAMLDigest, Requires: record.Requires,
 	}
 	why := "channel " + ch.Head.Channel + " does not have it"
-	if listed := ch.Entry(name, record.Version); listed != nil {
-		switch entry = *listed; {
+	if variants := ch.Variants(name, bundle.BaseVersion(record.Version)); len(variants) > 0 {
+		// It is the version that stays. Its variant follows the cluster.
+		if i := slices.IndexFunc(variants,
+			func(e channel.Entry) bool { return e.Kubernetes.Contains(q.Kubernetes) }); i >= 0 {
+			entry = variants[i]
+		} else if listed := ch.Entry(name, record.Version); listed != nil {
+			entry = *listed
+		}
+		switch {
 		case !entry.Kubernetes.Contains(q.Kubernetes):
 			why = "it is not meant for Kubernetes " + q.Kubernetes.String()
 		case !entry.OfferedTo(name, q.Cluster):

@@ -3,11 +3,10 @@ package customize
 import (
 	"cmp"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	"bundlectl.dev/internal/addon/kinds"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -36,40 +35,76 @@ func homes(objects []manifest.Object, table kinds.Table) []string {
 	return nil
 }
 
-// mover moves an add-on's own namespaces to one other, with the references to them.
+// mover moves an add-on's own namespaces to one other, with the references to what moves.
 type mover struct {
 	to    string
 	homes []string
-	// has holds the identities in the bundle, before the move.
+	table kinds.Table
+	// has holds the identities in the bundle before the move, and of the Secrets that it has made.
 	has map[manifest.ID]bool
+	// names holds the same by namespace and name alone.
+	names map[manifest.ID]bool
+	// requires says that other add-ons may have objects in its namespaces.
+	requires bool
 }
 
-func move(objects []object, to string, table kinds.Table) []object {
-	m := mover{to: to, homes: homes(contents(objects), table), has: map[manifest.ID]bool{}}
-	for _, s := range objects {
-		m.has[s.original] = true
+func newMover(objects []object, secrets []bundle.Secret, to string, requires bool, table kinds.Table) *mover {
+	m := &mover{to: to, homes: homes(contents(objects), table), table: table, requires: requires}
+	m.has, m.names = map[manifest.ID]bool{}, map[manifest.ID]bool{}
+	for _, o := range objects {
+		m.has[o.ID()] = true
+		if name, ok := o.Get("spec", "secretName").(string); ok {
+			m.has[manifest.ID{Kind: "Secret", Namespace: o.Namespace(), Name: name}] = true
+		}
 	}
+	for _, s := range secrets {
+		m.has[manifest.ID{Kind: "Secret", Namespace: s.Namespace, Name: s.Name}] = true
+	}
+	for id := range m.has {
+		m.names[manifest.ID{Namespace: id.Namespace, Name: id.Name}] = true
+	}
+	return m
+}
+
+// move changes the objects in place, and adds the Namespace if they need one.
+func (m mover) move(objects []object) []object {
 	var out []object
-	exists, needed := kinds.IsSystemNamespace(to), false
-	for _, s := range objects {
-		metadata, _ := s.Get("metadata").(map[string]any)
+	exists, needed := kinds.IsSystemNamespace(m.to), false
+	for _, o := range objects {
+		metadata, _ := o.Get("metadata").(map[string]any)
 		switch {
-		case kinds.IsNamespace(s.original) && (s.Name() == to || slices.Contains(m.homes, s.Name())):
+		case kinds.IsNamespace(o.ID()) && (o.Name() == m.to || slices.Contains(m.homes, o.Name())):
 			if exists {
 				continue // one Namespace is enough, and the cluster's own are not ours to label
 			}
-			metadata["name"], exists = to, true
-		case table.Namespaced(s.Object) && m.moves(s.Object):
-			metadata["namespace"], needed = to, true
+			metadata["name"], exists = m.to, true
+		case m.table.Namespaced(o.Object) && m.moves(o.Object):
+			metadata["namespace"], needed = m.to, true
 		}
-		m.follow(s.Object)
-		out = append(out, s)
+		m.follow(o.Object)
+		out = append(out, o)
 	}
 	if needed && !exists {
-		namespace := kinds.Namespace(to)
-		out = append(out, object{namespace, namespace.ID()})
+		namespace := kinds.Namespace(m.to)
+		out = append(out, object{Object: namespace, original: namespace.Ref()})
 	}
 	return out
+}
+
+// secret returns a generated secret as it is after the move.
+func (m mover) secret(s bundle.Secret) bundle.Secret {
+	if slices.Contains(m.homes, s.Namespace) {
+		s.Namespace = m.to
+	}
+	if s.Certificate != nil {
+		c := *s.Certificate
+		c.CommonName, c.DNSNames = m.hosts(c.CommonName, true), slices.Clone(c.DNSNames)
+		for i, name := range c.DNSNames {
+			c.DNSNames[i] = m.hosts(name, true)
+		}
+		s.Certificate = &c
+	}
+	return s
 }
 
 func (m mover) moves(o manifest.Object) bool {
@@ -82,105 +117,6 @@ func (m mover) moves(o manifest.Object) bool {
 		}
 	}
 	return o.Namespace() == "" || slices.Contains(m.homes, o.Namespace())
-}
-
-// owns reports whether all that is in a namespace can be taken for the add-on's.
-func (m mover) owns(namespace string) bool {
-	return namespace != "" && slices.Contains(m.homes, namespace) && !kinds.IsSystemNamespace(namespace)
-}
-
-// moved reports whether a reference to a core object must follow.
-func (m mover) moved(kind, namespace, name string) bool {
-	if m.has[manifest.ID{Kind: kind, Namespace: namespace, Name: name}] {
-		return namespace == "" || slices.Contains(m.homes, namespace)
-	}
-	// Upstreams leave the namespace off an object, and guess it where they must refer to it.
-	return m.has[manifest.ID{Kind: kind, Name: name}] || m.owns(namespace) ||
-		kind == "ServiceAccount" && name == "default" && slices.Contains(m.homes, namespace)
-}
-
-func (m mover) follow(o manifest.Object) {
-	if o.IsCRD() { // its schemas are no references
-		m.walk(o.Get("metadata", "annotations"), "")
-		m.walk(o.Get("spec", "conversion"), "")
-		return
-	}
-	for key, value := range o.Content {
-		if key == "metadata" {
-			m.walk(o.Get("metadata", "annotations"), "")
-			m.walk(o.Get("metadata", "labels"), "")
-		} else {
-			m.walk(value, key)
-		}
-	}
-}
-
-// walk rewrites the references in a value that stands under key.
-func (m mover) walk(value any, key string) any {
-	switch v := value.(type) {
-	case map[string]any:
-		name, _ := v["name"].(string)
-		namespace, _ := v["namespace"].(string)
-		if key == "subjects" && v["kind"] == "ServiceAccount" && namespace != "" &&
-			m.moved("ServiceAccount", namespace, name) ||
-			key == "service" && namespace != "" && m.moved("Service", namespace, name) {
-			v["namespace"] = m.to
-		}
-		if key == "matchExpressions" && v["key"] == nameLabel { // by which a webhook spares its own pods
-			m.walk(v["values"], nameLabel)
-		}
-		for k, child := range v {
-			v[k] = m.walk(child, k)
-		}
-	case []any:
-		for i, child := range v {
-			v[i] = m.walk(child, key)
-		}
-	case string:
-		return m.text(v, key)
-	}
-	return value
-}
-
-// nameLabel is the label that every Namespace has its own name in.
-const nameLabel = "kubernetes.io/metadata.name"
-
-var (
-	serviceName   = regexp.MustCompile(`([a-z0-9][a-z0-9-]*)\.([a-z0-9][a-z0-9-]*)\.svc\b`)
-	namespaceFlag = regexp.MustCompile(`^(--?[\w.-]*namespace=)([a-z0-9-]+)$`)
-)
-
-func (m mover) text(s, key string) string {
-	switch key {
-	case "namespace", nameLabel, "matchNames":
-		if m.owns(s) {
-			return m.to
-		}
-	case "cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret":
-		if namespace, name, found := strings.Cut(s, "/"); found && slices.Contains(m.homes, namespace) {
-			return m.to + "/" + name
-		}
-	case "name": // a subject that is a user or a group
-		switch p := strings.Split(s, ":"); {
-		case len(p) == 4 && p[0] == "system" && p[1] == "serviceaccount" && m.moved("ServiceAccount", p[2], p[3]),
-			len(p) == 3 && p[0] == "system" && p[1] == "serviceaccounts" && m.owns(p[2]):
-			p[2] = m.to
-			return strings.Join(p, ":")
-		}
-	case "args", "command":
-		if flag := namespaceFlag.FindStringSubmatch(s); flag != nil && m.owns(flag[2]) {
-			return flag[1] + m.to
-		}
-	}
-	if !strings.Contains(s, ".svc") {
-		return s
-	}
-	return serviceName.ReplaceAllStringFunc(s, func(host string) string {
-		if p := strings.Split(host, "."); m.moved("Service", p[1], p[0]) {
-			return p[0] + "." + m.to + ".svc"
-		}
-		return host
-	})
 }
 
 // home is the namespace of an add-on's workloads, where there is just one.

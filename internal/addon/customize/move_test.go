@@ -9,7 +9,6 @@ import (
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -47,10 +46,13 @@ func TestCorpusMoves(t *testing.T) {
 		table := kinds.Table{}
 		table.Learn(objects)
 		before := links(objects)
-		if objects, err = Objects(objects, &addon.Item{Spec: addon.Spec{Namespace: "moved"}}, bundle.Metadata{}, table); err != nil {
+		moved := &addon.Addon{Bundle: packed.Bundle, Record: addon.Record{Customised: true}}
+		job := Job{Addon: moved, Item: &addon.Item{Spec: addon.Spec{Namespace: "moved"}}}
+		if err := Addons([]Job{job}, addon.PrintPartial); err != nil {
 			t.Errorf("%s: %v", a, err)
 			continue
 		}
+		objects = moved.Objects
 		if namespace, _ := home(objects, table); links(objects) < before || namespace != "moved" && len(a.PodImages) > 0 {
 			t.Errorf("%s runs in %s, and has %d of its %d references", a, namespace, links(objects), before)
 		}

@@ -1,26 +1,18 @@
 package customize
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"slices"
-	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	kubeyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/yaml"
 
 	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -30,24 +22,36 @@ type edit struct {
 	matches    func(object) bool
 	operations jsonpatch.Patch
 	merge      map[string]any
+	size       int
 }
+
+// maxGrowth is how much patches may add to an add-on, beyond doubling it.
+const maxGrowth = 2 << 20
+
+// maxExpansion is the factor by which aliases may lengthen a patch.
+const maxExpansion = 50
+
+var errGrowth = fmt.Errorf("patches may add %d MiB and the add-on's own size, and these add more", maxGrowth>>20)
 
 func compile(p addon.Patch) ([]edit, error) {
 	var edits []edit
-	documents := kubeyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(p.Patch)))
-	for {
-		text, err := documents.Read()
-		if errors.Is(err, io.EOF) {
-			break
-		}
+	size := 0
+	for node, err := range document.Nodes("the patch", []byte(p.Patch)) {
+		var value any
 		if err == nil {
-			text, err = yaml.YAMLToJSONStrict(text)
+			value, err = document.NewConverter("the patch").Value(node)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("in the patch: %s", withoutValues(err))
+			return nil, errors.New(withoutValues(err))
 		}
-		if string(text) == "null" {
-			continue
+		text, err := json.Marshal(value)
+		if err != nil {
+			return nil, err
+		}
+		// Each patch is within the limits for aliases, and a list may hold any number of them.
+		if size += len(text); size > maxExpansion*len(p.Patch)+4096 {
+			return nil, fmt.Errorf("aliases make the patch more than %d times as long, which is the limit",
+				maxExpansion)
 		}
 		e, err := compileEdit(text, p.Target)
 		if err != nil {
@@ -94,104 +98,79 @@ func compileEdit(text []byte, chosen *addon.Target) (e edit, err error) {
 			unstructured.RemoveNestedField(e.merge, path...)
 		}
 	}
-	e.target = target(*chosen)
+	e.target, e.size = target(*chosen), len(text)
 	e.matches, err = e.target.compile()
 	return e, err
 }
 
-// applyPatch patches the matching objects, and drops those that the patch deletes.
-func applyPatch(p addon.Patch, objects []object) ([]object, error) {
-	edits, err := compile(p)
+// patcher applies the patches of one add-on.
+type patcher struct {
+	// possible reports whether a target that matches nothing might do so elsewhere.
+	possible func(matches func(object) bool) bool
+	// room is how many bytes the patches may still add.
+	room    int
+	deleted []manifest.Ref
+}
+
+// apply patches the matching objects, and drops those that the patch deletes.
+func (p *patcher) apply(patch addon.Patch, objects []object) ([]object, error) {
+	edits, err := compile(patch)
 	if err != nil {
 		return nil, err
 	}
 	for _, e := range edits {
-		if !slices.ContainsFunc(objects, e.matches) {
-			return nil, e.target.missed(objects)
+		if !slices.ContainsFunc(objects, e.matches) && !p.possible(e.matches) {
+			return nil, e.target.missed("patch", objects)
 		}
-		if e.merge["$patch"] == "delete" {
-			objects = slices.DeleteFunc(objects, e.matches)
-			continue
-		}
-		for i, s := range objects {
-			if !e.matches(s) {
+		var kept []object
+		for _, o := range objects {
+			switch {
+			case !e.matches(o):
+			case e.merge["$patch"] == "delete":
+				p.deleted = append(p.deleted, o.original)
 				continue
+			default:
+				if o.Object, err = p.edit(e, o.Object); err != nil {
+					return nil, err
+				}
 			}
-			if objects[i].Content, err = e.apply(s.Object); err != nil {
-				return nil, fmt.Errorf("patch %s: %s", s.Object, withoutValues(err))
-			}
-			if o := objects[i]; o.APIVersion() == "" || o.Kind() == "" || o.Name() == "" {
-				return nil, fmt.Errorf("the patch takes the apiVersion, kind or name from %s", s.Object)
-			}
+			kept = append(kept, o)
 		}
+		objects = kept
 	}
 	return objects, nil
 }
 
-func (e edit) apply(o manifest.Object) (patched map[string]any, err error) {
+func (p *patcher) edit(e edit, o manifest.Object) (patched manifest.Object, err error) {
+	patched = o
 	if e.merge != nil {
-		defer func() {
-			// strategicpatch panics on some malformed lists, such as one with a null in it.
-			if recover() != nil {
-				err = errors.New("a list in the patch does not have the shape of the object's")
-			}
-		}()
-		patch := runtime.DeepCopyJSON(e.merge)
-		tagPorts(o.Content, patch)
-		patched, err = strategicpatch.StrategicMergeMapPatchUsingLookupPatchMeta(o.Content, patch, mergeKeysOf(o))
-		untagPorts(patched)
-		return patched, err
+		p.room -= e.size
+		patched.Content, err = strategicMerge(o, e.merge)
+	} else {
+		patched.Content, err = p.applyOperations(e.operations, o)
 	}
-	text, err := json.Marshal(o.Content)
+	switch {
+	case p.room < 0 || errors.As(err, new(*jsonpatch.AccumulatedCopySizeError)):
+		return o, fmt.Errorf("patch %s: %w", o, errGrowth)
+	case err != nil:
+		return o, fmt.Errorf("patch %s: %s", o, withoutValues(err))
+	case patched.APIVersion() == "" || patched.Kind() == "" || patched.Name() == "":
+		return o, fmt.Errorf("the patch takes the apiVersion, kind or name from %s", o)
+	}
+	return patched, nil
+}
+
+func (p *patcher) applyOperations(operations jsonpatch.Patch, o manifest.Object) (patched map[string]any, err error) {
+	before, err := json.Marshal(o.Content)
 	if err != nil {
 		return nil, err
 	}
-	if text, err = e.operations.Apply(text); err != nil {
+	opts := jsonpatch.NewApplyOptions()
+	opts.AccumulatedCopySizeLimit = int64(p.room) + 1 // to the library, 0 is no limit
+	after, err := operations.ApplyWithOptions(before, opts)
+	if err != nil {
 		return nil, err
 	}
-	return patched, json.Unmarshal(text, &patched)
-}
-
-// mergeKeys knows by which key each list of a built-in kind merges. Where it
-// knows nothing, as in a custom resource, a list is replaced.
-type mergeKeys struct {
-	known strategicpatch.LookupPatchMeta
-}
-
-func mergeKeysOf(o manifest.Object) mergeKeys {
-	typed, err := scheme.Scheme.New(schema.FromAPIVersionAndKind(o.APIVersion(), o.Kind()))
-	if err != nil {
-		return mergeKeys{}
-	}
-	known, err := strategicpatch.NewPatchMetaFromStruct(typed)
-	if err != nil {
-		return mergeKeys{}
-	}
-	return mergeKeys{known}
-}
-
-func (m mergeKeys) Name() string { return "object" }
-
-func (m mergeKeys) LookupPatchMetadataForStruct(
-	key string,
-) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForStruct, key)
-}
-
-func (m mergeKeys) LookupPatchMetadataForSlice(
-	key string,
-) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	return m.lookup(strategicpatch.LookupPatchMeta.LookupPatchMetadataForSlice, key)
-}
-
-func (m mergeKeys) lookup(
-	find func(strategicpatch.LookupPatchMeta, string) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error),
-	key string,
-) (strategicpatch.LookupPatchMeta, strategicpatch.PatchMeta, error) {
-	if m.known != nil {
-		if known, meta, err := find(m.known, key); err == nil {
-			return mergeKeys{known}, meta, nil
-		}
-	}
-	return mergeKeys{}, strategicpatch.PatchMeta{}, nil
+	p.room -= max(0, len(after)-len(before))
+	return patched, json.Unmarshal(after, &patched)
 }

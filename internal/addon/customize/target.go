@@ -20,7 +20,9 @@ type target addon.Target
 type object struct {
 	manifest.Object
 	// original is its identity in the bundle, which a move changes.
-	original manifest.ID
+	original manifest.Ref
+	// hashed marks a hook whose name is to end in a hash of its content.
+	hashed bool
 }
 
 // targetOf matches the one object that a patch names. It leaves out the
@@ -80,7 +82,7 @@ func (f targetField) compile() (func(object) bool, error) {
 }
 
 // missed explains a target that matches nothing by what there is.
-func (t target) missed(objects []object) error {
+func (t target) missed(what string, objects []object) error {
 	var wanted, ofKind, kinds []string
 	for _, f := range t.fields() {
 		wanted = append(wanted, f.name+" "+f.text)
@@ -101,6 +103,6 @@ func (t target) missed(objects []object) error {
 	} else if len(there) == 0 {
 		there = []string{"no objects"}
 	}
-	return fmt.Errorf("the patch matches nothing (%s); the add-on has: %s",
-		strings.Join(wanted, ", "), strings.Join(there, ", "))
+	return fmt.Errorf("the %s matches nothing (%s); the add-on has: %s",
+		what, strings.Join(wanted, ", "), strings.Join(there, ", "))
 }

@@ -117,6 +117,11 @@ func (d decoder) mapping(path string, node *yaml.Node, out reflect.Value) error 
 			return err
 		}
 		if index, known := fields[key]; known {
+			if d.strict {
+				if err := d.checkFilled(inner, keyNode, value, out.Type().FieldByIndex(index).Tag); err != nil {
+					return err
+				}
+			}
 			return d.value(inner, value, out.FieldByIndex(index))
 		}
 		if !d.strict {

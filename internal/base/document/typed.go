@@ -2,8 +2,6 @@ package document
 
 import (
 	"fmt"
-	"io"
-	"os"
 	"reflect"
 	"strings"
 
@@ -22,12 +20,7 @@ type Source struct {
 
 // ReadFile reads the file at path as Read does.
 func ReadFile(path, kind string, into any) (*Source, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, MaxTypedSize+1))
+	data, err := ReadLimited(path, kind)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ func entryOf(b *bundle.Bundle, fit channel.Fit) *channel.Entry {
 		Set: c.Objects == 0 && c.Plan == nil, Fit: fit,
 		Requires: c.Requires, UpgradeFrom: c.UpgradeFrom, Serves: c.Serves, Needs: c.Needs,
 		NeedsInstaller: len(c.NeedsInstaller()) > 0, RequiredParameters: c.RequiredParameters(),
-		HooksLeftOut: c.HooksLeftOut(),
+		HooksLeftOut: c.HooksLeftOut(), OptionalAPIs: c.Plan.APIs(),
 	}
 	// A reader that does not know these would hand out a manifest that cannot work.
 	if e.NeedsInstaller {
