@@ -26,6 +26,12 @@ func (f *sourceFlags) add(cmd *cobra.Command) {
 	f.addReading(cmd)
 	cmd.Flags().StringVar(&f.opts.SHA256, "sha256", "", "the `hash` that a URL source must have")
 	f.addConfigType(cmd)
+	f.addPublicSecrets(cmd)
+}
+
+func (f *sourceFlags) addPublicSecrets(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.opts.PublicSecrets, "public-secret", nil,
+		"publish the Secret of this `name` although it looks private; repeatable")
 }
 
 func (f *sourceFlags) addConfigType(cmd *cobra.Command) {
@@ -46,6 +52,7 @@ func (f *sourceFlags) addReading(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.opts.Exclude, "exclude", nil, "leave out the files that match this `glob`; repeatable")
 	flags.StringArrayVar(&f.opts.Values, "values", nil, "values `file` for a Helm chart; repeatable")
 	flags.StringVar(&f.opts.Namespace, "namespace", "", "`name` of the namespace for a Helm chart's objects")
+	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "add a Helm chart's namespace to the bundle")
 	flags.BoolVar(&f.opts.Fetch.AllowRemoteBases, "allow-remote-bases", false, "let a kustomization name URLs and git repositories")
 	f.addOutsideLinks(cmd)
 }
@@ -108,7 +115,14 @@ func (a *app) explainPacking(prefix string, result *pack.Result) {
 	for _, note := range result.Notes {
 		a.notef("%s%s", prefix, note)
 	}
-	for _, limit := range decisiveLimits(result.Compatibility.Limits, result.Compatibility.Effective) {
+	config := result.Bundle.Config
+	for _, hook := range config.HooksLeftOut() {
+		a.notef("%sonly apply and the operator run the %s: plain YAML leaves it out", prefix, hook)
+	}
+	if reasons := config.NeedsInstaller(); len(reasons) > 0 {
+		a.notef("%sit needs apply or the operator, and is not served as plain YAML: %s", prefix, strings.Join(reasons, "; "))
+	}
+	for _, limit := range decisiveLimits(result.Compatibility.Limits, offeredRange(result)) {
 		a.notef("%sthe range is narrowed: %s", prefix, limit)
 	}
 	for _, note := range result.Compatibility.Notes {

@@ -73,6 +73,7 @@ Running it again changes nothing.
 	flags.BoolVar(&f.repack, "repack", false, "if a version is taken by other content, use its next build number")
 	f.source.addOutsideLinks(cmd)
 	f.source.addConfigType(cmd)
+	f.source.addPublicSecrets(cmd)
 	return cmd
 }
 

@@ -2,6 +2,9 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/opencontainers/go-digest"
 	"github.com/spf13/cobra"
@@ -10,6 +13,7 @@ import (
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // BundleReport is what `inspect -o json` and `pack -o json` print.
@@ -40,6 +44,36 @@ type BundleReport struct {
 	UpgradeFrom string       `json:"upgradeFrom,omitempty"`
 	Kubernetes  RangesReport `json:"kubernetes"`
 	Warnings    []string     `json:"warnings"`
+	// Variants lists the bundles of a version that differs by Kubernetes version.
+	// The digests and contents above are then those of the last.
+	Variants []VariantReport `json:"variants"`
+	// Parameters are the values that each cluster may choose.
+	Parameters []bundle.Parameter `json:"parameters"`
+	Hooks      []HookReport       `json:"hooks"`
+	// Secrets are generated in each cluster.
+	Secrets []bundle.Secret `json:"secrets"`
+	// Conditions say what differs by custom API, by parameter and on an upgrade.
+	Conditions []string `json:"conditions"`
+	// NeedsInstaller says why the bundle does not work as plain YAML, if it does not.
+	NeedsInstaller []string `json:"needsInstaller"`
+}
+
+// VariantReport is one of a version's bundles.
+type VariantReport struct {
+	Version string `json:"version"`
+	// Kubernetes is the range that it is offered on.
+	Kubernetes string        `json:"kubernetes"`
+	Digest     digest.Digest `json:"digest"`
+	YAMLDigest digest.Digest `json:"yamlDigest"`
+}
+
+// HookReport is one of a bundle's hooks.
+type HookReport struct {
+	// Object is its kind and name.
+	Object string `json:"object"`
+	manifest.Hook
+	// LeftOut says that only apply and the operator get it.
+	LeftOut bool `json:"leftOut"`
 }
 
 // RangesReport says which Kubernetes versions a bundle is offered to, and why.
@@ -56,9 +90,18 @@ type RangesReport struct {
 	Limits []kube.Limit `json:"limits"`
 }
 
+// offeredRange returns the Kubernetes versions that any of a result's variants is offered on.
+func offeredRange(result *pack.Result) (offered kube.Range) {
+	for _, variant := range result.All() {
+		own, _ := kube.ParseRange(variant.Bundle.Config.Variant) // it was checked with the config
+		offered = offered.Union(own.Intersect(variant.Compatibility.Effective))
+	}
+	return offered
+}
+
 func newBundleReport(result *pack.Result) BundleReport {
 	c, ranges := result.Bundle.Config, result.Compatibility
-	return BundleReport{
+	r := BundleReport{
 		APIVersion: document.APIVersion, Kind: "BundleReport",
 		Name: c.Name, Version: c.Version, Description: c.Description, UpgradeFrom: c.UpgradeFrom,
 		Digest: result.Bundle.Manifest.Digest, YAMLDigest: c.YAMLDigest, Objects: c.Objects,
@@ -67,10 +110,51 @@ func newBundleReport(result *pack.Result) BundleReport {
 		Provides: append([]string{}, c.Provides...), Needs: append([]string{}, c.Needs...),
 		Requires: append([]bundle.Requirement{}, c.Requires...), Warnings: append([]string{}, ranges.Warnings...),
 		Kubernetes: RangesReport{
-			Declared: c.Kubernetes, Inferred: ranges.Inferred.String(), Effective: ranges.Effective.String(),
-			Intervals: ranges.Effective, Limits: append([]kube.Limit{}, ranges.Limits...),
+			Declared: c.Kubernetes, Inferred: ranges.Inferred.String(), Effective: offeredRange(result).String(),
+			Intervals: offeredRange(result), Limits: append([]kube.Limit{}, ranges.Limits...),
 		},
+		Parameters: append([]bundle.Parameter{}, c.Parameters()...), Secrets: append([]bundle.Secret{}, c.Plan.AllSecrets()...),
+		NeedsInstaller: append([]string{}, c.NeedsInstaller()...),
+		Variants:       []VariantReport{}, Hooks: []HookReport{}, Conditions: []string{},
 	}
+	for _, variant := range result.Variants {
+		b := variant.Bundle
+		r.Version = bundle.BaseVersion(c.Version)
+		r.Variants = append(r.Variants, VariantReport{b.Config.Version, offeredRange(variant).String(), b.Manifest.Digest, b.Config.YAMLDigest})
+		r.Images = slices.Compact(slices.Sorted(slices.Values(append(r.Images, b.Config.Images...))))
+	}
+	r.Images = append([]string{}, r.Images...)
+	plan := cmp.Or(c.Plan, &bundle.Plan{})
+	for _, o := range result.Hooks {
+		hook, _ := o.Hook()
+		leftOut := slices.ContainsFunc(plan.Hooks, func(h bundle.PlannedHook) bool { return h.LeftOut && h.Object == o.Ref() })
+		r.Hooks = append(r.Hooks, HookReport{Object: o.String(), Hook: hook, LeftOut: leftOut})
+	}
+	for _, change := range plan.Changes {
+		r.Conditions = append(r.Conditions, change.String())
+	}
+	return r
+}
+
+func stringsOf[T fmt.Stringer](items []T) []string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = item.String()
+	}
+	return texts
+}
+
+func (v VariantReport) String() string { return v.Kubernetes + "  " + v.Version }
+
+func (h HookReport) String() string {
+	text := fmt.Sprintf("%s on %s", h.Object, strings.Join(h.Events, ", "))
+	if h.Weight != 0 {
+		text += fmt.Sprintf(", weight %d", h.Weight)
+	}
+	if h.LeftOut {
+		text += " (not in plain YAML)"
+	}
+	return text
 }
 
 func (r BundleReport) contents() string {
@@ -91,7 +175,8 @@ func newInspect(a *app) *cobra.Command {
 		GroupID: groupPublish,
 		Short:   "Show what a bundle holds and which clusters it fits",
 		Long: `Show a bundle's metadata, digests, images, CRDs and Kubernetes range, with the
-objects that narrow the range. The bundle is a source, which is packed in memory,
+objects that narrow the range, and its variants, parameters, conditions, hooks and
+generated secrets. The bundle is a source, which is packed in memory,
 a packed file, or a version in a catalog. Nothing is written.`,
 		Example: `  bundlectl inspect ./metallb
   bundlectl inspect metallb-0.16.1.tar -o json | jq -r '.images[]'
@@ -108,6 +193,9 @@ a packed file, or a version in a catalog. Nothing is written.`,
 			}
 			a.warn(result.Compatibility.Warnings...)
 			if showManifest {
+				if len(result.Variants) > 0 {
+					a.notef("this is the variant for Kubernetes %s, one of %d", result.Bundle.Config.Variant, len(result.Variants))
+				}
 				_, err := a.stdout.Write(result.Bundle.YAML)
 				return err
 			}
@@ -144,12 +232,14 @@ func (r BundleReport) print(p *printer) {
 		ranges = append(ranges, limit.String())
 	}
 	field("Kubernetes:", ranges...)
+	field("Variants:", stringsOf(r.Variants)...)
 	field("Upgrades from:", r.UpgradeFrom)
-	var requires []string
-	for _, req := range r.Requires {
-		requires = append(requires, req.String())
-	}
-	field("Requires:", requires...)
+	field("Requires:", stringsOf(r.Requires)...)
+	field("Parameters:", stringsOf(r.Parameters)...)
+	field("Conditions:", r.Conditions...)
+	field("Hooks:", stringsOf(r.Hooks)...)
+	field("Generates:", stringsOf(r.Secrets)...)
+	field("Needs installer:", r.NeedsInstaller...)
 	field("Images:", r.Images...)
 	field("Provides:", r.Provides...)
 	field("Needs:", r.Needs...)

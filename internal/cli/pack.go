@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -26,7 +25,10 @@ func newPack(a *app) *cobra.Command {
 SOURCE is a manifest file, a directory of them, a kustomization, a Helm chart,
 an https URL, or - for standard input. The name, version and other metadata come
 from a directory's bundlectl.yaml; flags override that file or stand in for it.
-The same objects and metadata always give the same digest.`,
+The same objects and metadata always give the same digest.
+
+A chart is rendered by your helm, 3.11 or later. Where its output depends on the
+Kubernetes version, the file holds a variant for each range.`,
 		Example: `  bundlectl pack ./metallb
   bundlectl pack deploy.yaml --name ingress --version 1.9.6 --kubernetes '>=1.25'
   bundlectl pack ./chart --values prod.yaml --namespace kong --out kong.tar
@@ -45,18 +47,22 @@ The same objects and metadata always give the same digest.`,
 				return err
 			}
 			a.explainPacking("", result)
-			b := result.Bundle
 			if out == "-" {
-				return b.WriteArchive(a.stdout)
+				return result.WriteArchive(a.stdout)
 			}
 			report := newBundleReport(result)
-			report.File = cmp.Or(out, fmt.Sprintf("%s-%s.tar", b.Config.Name, bundle.Tag(b.Config.Version)))
-			if err := pack.WriteFile(report.File, b); err != nil {
+			report.File = cmp.Or(out, fmt.Sprintf("%s-%s.tar", report.Name, bundle.Tag(report.Version)))
+			if err := result.WriteFile(report.File); err != nil {
 				return fmt.Errorf("--out: %w", err)
 			}
 			return a.report(report, func(p *printer) {
 				p.linef("packed %s@%s into %s: %s, for Kubernetes %s", report.Name, report.Version, report.File, report.contents(), report.Kubernetes.Effective)
-				p.linef("%s", report.Digest)
+				if len(report.Variants) == 0 {
+					p.linef("%s", report.Digest)
+				}
+				for _, v := range report.Variants {
+					p.linef("%s for Kubernetes %s", v.Digest, v.Kubernetes)
+				}
 			})
 		},
 	}

@@ -19,6 +19,10 @@ func packSource(ctx context.Context, source string, opts pack.Options) (*pack.Re
 	return result, withSourceFlags(err)
 }
 
+func init() {
+	addHint(pack.ErrPrivateSecret, "With no bundlectl.yaml, --public-secret NAME says that a Secret is not private.")
+}
+
 var permissionFlags = map[fetch.Permission]string{
 	fetch.PlainHTTP:    "--plain-http",
 	fetch.OutsideLinks: "--allow-outside-links",

@@ -43,7 +43,7 @@ type Condition struct {
 	AnyAPI []string `json:"anyAPI,omitempty"`
 	// Upgrade holds where the add-on is installed already.
 	Upgrade bool `json:"upgrade,omitempty"`
-	// Parameter holds where that parameter has a value or, with Equals, that value.
+	// Parameter holds where that parameter has a value that is not empty or, with Equals, that value.
 	Parameter string  `json:"parameter,omitempty"`
 	Equals    *string `json:"equals,omitempty"`
 }

@@ -93,7 +93,10 @@ func (p *Plan) Apply(objects []manifest.Object, in Inputs) (*Rendered, error) {
 func (c Condition) holds(in Inputs, values map[string]any) bool {
 	if c.Parameter != "" {
 		value, set := values[c.Parameter]
-		return set && (c.Equals == nil || *c.Equals == fmt.Sprint(value))
+		if c.Equals == nil {
+			return set && value != ""
+		}
+		return set && *c.Equals == fmt.Sprint(value)
 	}
 	if c.Upgrade {
 		return in.Installer && in.Upgrade
@@ -182,7 +185,7 @@ func (p *Plan) AllObjects(objects []manifest.Object) ([]manifest.Object, error) 
 	var all []manifest.Object
 	forms := map[manifest.Ref][]manifest.Object{}
 	for _, change := range append([]Change{{}}, p.Changes...) {
-		holds := func(c Condition) bool { return slices.ContainsFunc(change.When, c.follows) }
+		holds := func(c Condition) bool { return slices.ContainsFunc(change.When, c.Follows) }
 		r, err := p.render(objects, true, values, holds)
 		if err != nil {
 			return nil, err
@@ -197,8 +200,8 @@ func (p *Plan) AllObjects(objects []manifest.Object) ([]manifest.Object, error) 
 	return all, nil
 }
 
-// follows reports whether c holds wherever other does.
-func (c Condition) follows(other Condition) bool {
+// Follows reports whether c holds wherever other does.
+func (c Condition) Follows(other Condition) bool {
 	if c.Parameter != "" {
 		return c.Parameter == other.Parameter && (c.Equals == nil || (other.Equals != nil && *c.Equals == *other.Equals))
 	}

@@ -34,6 +34,18 @@ func (s Secret) String() string {
 
 func (s Secret) sameName(o Secret) bool { return s.Name == o.Name && s.Namespace == o.Namespace }
 
+// Keys returns the keys that are generated.
+func (s Secret) Keys() (keys []string) {
+	if s.Certificate != nil {
+		cert, key, ca := s.Certificate.Keys()
+		keys = slices.DeleteFunc([]string{cert, key, ca}, func(key string) bool { return key == "" })
+	}
+	for _, r := range s.Random {
+		keys = append(keys, r.Key)
+	}
+	return keys
+}
+
 // Random is one random value.
 type Random struct {
 	// Key is the value's key in the Secret.

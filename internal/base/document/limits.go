@@ -1,6 +1,10 @@
 package document
 
-import "go.yaml.in/yaml/v3"
+import (
+	"errors"
+
+	"go.yaml.in/yaml/v3"
+)
 
 const (
 	// maxDepth is several times the depth of the deepest CRDs in use.
@@ -11,6 +15,9 @@ const (
 	// nodeWeight stands for the memory that a value takes beside its text.
 	nodeWeight = 16
 )
+
+// ErrLimit marks a document that is nested too deep, or whose aliases expand too far.
+var ErrLimit = errors.New("the limit")
 
 // limiter refuses documents that would grow out of proportion to their text.
 // It works out what aliases expand to without expanding them.
@@ -43,11 +50,11 @@ func (l *limiter) measure(node *yaml.Node, linesBefore, depth int) (extent, erro
 			return size, errorAt(l.name, node.Line, "alias *%s is inside its own anchor", node.Value)
 		}
 		if l.added += size.weight; l.added > l.allowed {
-			return size, errorAt(l.name, node.Line, "aliases expand to more than %d MiB, the limit for a file of this size", l.allowed>>20)
+			return size, errorAt(l.name, node.Line, "aliases expand to more than %d MiB, %w for a file of this size", l.allowed>>20, ErrLimit)
 		}
 	}
 	if depth+size.height > maxDepth {
-		return size, errorAt(l.name, node.Line, "values are nested deeper than the limit of %d levels", maxDepth)
+		return size, errorAt(l.name, node.Line, "values are nested deeper than %w of %d levels", ErrLimit, maxDepth)
 	}
 	for _, child := range node.Content {
 		inner, err := l.measure(child, linesBefore, depth+1)

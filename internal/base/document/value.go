@@ -1,11 +1,15 @@
 package document
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
 )
+
+// ErrDuplicateKey marks a mapping that has a key twice.
+var ErrDuplicateKey = errors.New("duplicate key")
 
 // Converter turns the nodes of one file into the JSON values that Kubernetes'
 // own decoder gives: YAML 1.1 scalars, and its order of precedence for merges.
@@ -125,7 +129,7 @@ func eachField(name string, node *yaml.Node, spell func(*yaml.Node) (string, err
 			return err
 		}
 		if first, seen := lines[key]; seen {
-			return errorAt(name, keyNode.Line, "duplicate key %q, first given on line %d: keep one", key, first)
+			return errorAt(name, keyNode.Line, "%w %q, first given on line %d: keep one", ErrDuplicateKey, key, first)
 		}
 		lines[key] = keyNode.Line
 		if err := visit(key, keyNode, value); err != nil {

@@ -10,10 +10,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 
-	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -40,6 +41,8 @@ type Source struct {
 	Values []string
 	// Namespace is "default", and Release the chart's name, if they are empty.
 	Namespace, Release string
+	// APIs lists the custom APIs that every cluster serves.
+	APIs []string
 }
 
 // Metadata is what we take from Chart.yaml.
@@ -52,119 +55,118 @@ type Metadata struct {
 	Supported kube.Range `json:"-"`
 }
 
-// Chart is a chart that is ready to be rendered.
+// Chart is a chart that is ready to be rendered, also several times at once.
 type Chart struct {
 	Metadata Metadata
+	// Uses says what the chart's output may depend on.
+	Uses Uses
 
-	program, scratch string
-	// name is the chart as messages spell it, and chart its staged path.
-	name, chart        string
-	values             []string
-	release, namespace string
-	parseManifest      manifest.Parser
+	source  Source
+	scratch string
+	// name is the chart as messages spell it, and path its staged copy.
+	name, path string
+	values     []string
+	scanner    scanner
+	// version is closed once versionErr says whether helm will do.
+	checkOnce  sync.Once
+	version    chan struct{}
+	versionErr error
+	// parsed holds a function that gives the objects of each piece of output, by its hash.
+	parsed sync.Map
 }
 
 var namespaceName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
-// Open fetches a chart and its values. The caller must close it.
-func Open(ctx context.Context, files *fetch.Reader, s Source, parse manifest.Parser) (*Chart, error) {
-	h := &Chart{name: s.Path, namespace: cmp.Or(s.Namespace, "default"), parseManifest: parse}
-	if !namespaceName.MatchString(h.namespace) {
-		return nil, fmt.Errorf("%q is not a namespace: use at most 63 of a-z, 0-9 and '-'", h.namespace)
+// Open fetches a chart and its values, and does not run helm yet. The caller must close it.
+func Open(ctx context.Context, files *fetch.Reader, s Source) (*Chart, error) {
+	s.Namespace = cmp.Or(s.Namespace, "default")
+	if !namespaceName.MatchString(s.Namespace) {
+		return nil, fmt.Errorf("%q is not a namespace: use at most 63 of a-z, 0-9 and '-'", s.Namespace)
+	}
+	c := &Chart{source: s, name: s.Path, version: make(chan struct{})}
+	if s.Repo != "" {
+		c.name = fmt.Sprintf("chart %s %s", s.Chart, s.Version)
 	}
 	var err error
-	if h.program, err = exec.LookPath("helm"); err != nil {
-		return nil, errors.New("a chart is rendered by helm, which is not on PATH: " +
-			"install it, or pack the output of `helm template`")
-	}
-	if h.scratch, err = os.MkdirTemp("", "bundlectl-chart-"); err != nil {
+	if c.scratch, err = os.MkdirTemp("", "bundlectl-chart-"); err != nil {
 		return nil, err
 	}
-	if err := h.stage(ctx, files, s); err != nil {
-		h.Close()
+	if err := c.stage(ctx, files); err != nil {
+		c.Close()
 		return nil, err
 	}
-	h.release = cmp.Or(s.Release, h.Metadata.Name)
-	return h, nil
+	c.Uses = c.scanner.uses(s.APIs)
+	return c, nil
 }
 
 // Close removes the chart's copy.
-func (h *Chart) Close() { _ = os.RemoveAll(h.scratch) }
+func (c *Chart) Close() { _ = os.RemoveAll(c.scratch) }
 
 // String spells the chart for messages.
-func (h *Chart) String() string { return h.name }
+func (c *Chart) String() string { return c.name }
 
 // Namespace returns the release's namespace.
-func (h *Chart) Namespace() string { return h.namespace }
+func (c *Chart) Namespace() string { return c.source.Namespace }
 
-// Render returns the chart's objects for a range of Kubernetes versions, with notes on its hooks.
-func (h *Chart) Render(ctx context.Context, across kube.Range) ([]manifest.Object, []string, error) {
-	result, err := h.renderAcross(ctx, across)
-	if err != nil {
-		return nil, nil, err
+// checkVersion refuses a helm that takes a list of APIs for one, and so renders as if none were served.
+func (c *Chart) checkVersion(ctx context.Context) error {
+	out, err := c.run(ctx, nil, "version", "--short")
+	if err != nil && !errors.As(err, new(*Error)) { // Helm 2 fails without its server
+		return err
 	}
-	return result.objects, result.notes, nil
+	var major, minor int
+	_, _ = fmt.Sscanf(strings.TrimPrefix(string(out), "v"), "%d.%d", &major, &minor) // anything else is too old
+	if major > 3 || (major == 3 && minor >= 11) {
+		return nil
+	}
+	return fmt.Errorf("helm says that it is %.80q, and one older than 3.11 renders charts differently: upgrade it",
+		bytes.TrimSpace(out))
 }
 
-func (h *Chart) stage(ctx context.Context, files *fetch.Reader, s Source) error {
-	if err := h.stageChart(ctx, files, s); err != nil {
-		return err
-	}
-	if err := h.stageValues(files, s.Values); err != nil {
-		return err
-	}
-	out, err := h.run(ctx, "show", "chart", h.chart)
-	if err != nil {
-		return err
-	}
-	for node, err := range document.Nodes(h.name, out) {
-		if err == nil {
-			_, err = document.Decode(h.name, node, &h.Metadata)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if h.Metadata.Name == "" {
-		return errors.New(h.name + ": the chart has no name")
-	}
-	if h.Metadata.Supported, err = kube.ParseRange(h.Metadata.KubeVersion); err != nil {
-		return fmt.Errorf("%s: kubeVersion: %w", h.name, err)
-	}
-	return nil
+// Error is helm's refusal to render a chart.
+type Error struct {
+	chart *Chart
+	// Message is what helm said.
+	Message string
 }
 
-func (h *Chart) run(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, h.program, args...)
+func (e *Error) Error() string { return fmt.Sprintf("%s: helm: %s", e.chart, e.Message) }
+
+func (c *Chart) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, "helm", args...)
 	stdout := limitedBuffer{left: manifest.MaxSize}
 	var stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	cmd.Stdout, cmd.Stderr, cmd.Env = &stdout, &stderr, append(os.Environ(), env...)
 	err := cmd.Run()
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
+	case errors.Is(err, exec.ErrNotFound):
+		return nil, errors.New("a chart is rendered by helm, which is not on PATH: " +
+			"install it, or pack the output of `helm template`")
 	case stdout.left < 0:
-		return nil, fmt.Errorf("%s renders more than %d MiB, the limit for a bundle", h.name, manifest.MaxSize>>20)
-	case err != nil:
-		said := stderr.String()
-		if _, cause, found := strings.Cut(said, "Error: "); found {
-			said = cause
-		}
-		said, _, _ = strings.Cut(said, "Use --debug flag")
-		return nil, fmt.Errorf("%s: helm: %s (%w)", h.name, strings.ReplaceAll(strings.TrimSpace(said), h.chart, h.name), err)
+		return nil, fmt.Errorf("%s renders more than %d MiB, the limit for a bundle", c, manifest.MaxSize>>20)
+	case err == nil:
+		return stdout.data.Bytes(), nil
 	}
-	return stdout.data, nil
+	_, message, refused := strings.Cut(stderr.String(), "Error: ")
+	if !refused { // such as a helm that was killed, which says nothing about the chart
+		return nil, fmt.Errorf("%s: helm: %w: %s", c, err, bytes.TrimSpace(stderr.Bytes()))
+	}
+	message, _, _ = strings.Cut(message, "Use --debug flag")
+	message = strings.ReplaceAll(strings.TrimSpace(message), c.scratch+string(filepath.Separator), "")
+	return nil, &Error{chart: c, Message: message}
 }
 
 type limitedBuffer struct {
-	data []byte
+	data bytes.Buffer
 	left int
 }
 
 func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.left -= len(p); b.left < 0 {
+	b.left -= len(p)
+	if b.left < 0 {
 		return 0, errors.New("too much output")
 	}
-	b.data = append(b.data, p...)
-	return len(p), nil
+	return b.data.Write(p)
 }

@@ -2,60 +2,98 @@ package helm
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"errors"
 	"fmt"
-	"strings"
+	"slices"
+	"sync"
 
+	"go.yaml.in/yaml/v3"
+
+	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
 
 // parse reads helm's output, in which a comment names each document's template.
-func (h *Chart) parse(output []byte) (*rendering, error) {
-	var result rendering
-	for i, section := range bytes.Split(append([]byte("\n"), output...), []byte("\n---\n# Source: ")) {
-		name := h.name
-		if i > 0 {
-			template, rest, _ := bytes.Cut(section, []byte("\n"))
-			name, section = string(template), rest
-		}
-		objects, err := h.parseManifest(name, section)
+// Most pieces are the same in every render, and are parsed once.
+func (c *Chart) parse(output []byte) (*Output, error) {
+	var all []manifest.Object
+	result := &Output{}
+	for piece := range bytes.SplitSeq(bytes.TrimPrefix(output, []byte(sourceMark[1:])), []byte(sourceMark)) {
+		parse, _ := c.parsed.LoadOrStore(sha256.Sum256(piece), sync.OnceValues(func() ([]manifest.Object, error) {
+			template, text, _ := bytes.Cut(piece, []byte("\n"))
+			return parseTemplate(string(template), text)
+		}))
+		objects, err := parse.(func() ([]manifest.Object, error))()
 		if err != nil {
-			return nil, fmt.Errorf("%s, as rendered: %w", h.name, err)
+			return nil, fmt.Errorf("%s, as rendered: %w", c, err)
 		}
-		for _, o := range objects {
-			o.Line = 0 // lines of the output are not those of the template
-			keep, note := keepHook(o)
-			if keep {
-				result.objects = append(result.objects, o)
-			}
-			if note != "" {
-				result.notes = append(result.notes, note)
-			}
+		all = append(all, objects...)
+	}
+	result.Sum = sha256.Sum256(output)
+	for _, o := range withNamespace(all, c.source.Namespace) {
+		if hook, isHook := o.Hook(); isHook && !hook.RunsOn(releaseEvents...) {
+			result.Tests = append(result.Tests, o)
+		} else {
+			result.Objects = append(result.Objects, o)
 		}
 	}
-	setNamespace(result.objects, h.namespace)
-	var err error
-	result.objects, err = manifest.Canonical(result.objects)
-	return &result, err
+	return result, nil
 }
 
-// keepHook keeps the hooks that an install needs. The others have no moment at
-// which to run: applied with the rest, a delete hook would undo the add-on.
-func keepHook(o manifest.Object) (keep bool, note string) {
-	hook, _ := o.Get("metadata", "annotations", "helm.sh/hook").(string)
-	if strings.TrimSpace(hook) == "" {
-		return true, ""
-	}
-	for event := range strings.SplitSeq(strings.ToLower(hook), ",") {
-		if strings.HasSuffix(strings.TrimSpace(event), "-install") {
-			return true, fmt.Sprintf("kept the %s hook %s as an ordinary object: it is applied with the rest", hook, o)
-		}
-	}
-	return false, fmt.Sprintf("dropped the %s hook %s", hook, o)
+const sourceMark = "\n---\n# Source: "
+
+var releaseEvents = []string{
+	"pre-install", "post-install", "pre-upgrade", "post-upgrade",
+	"pre-rollback", "post-rollback", "pre-delete", "post-delete",
 }
 
-// setNamespace writes down what `helm install` would leave to its own flag.
-func setNamespace(objects []manifest.Object, namespace string) {
+// parseTemplate takes the last of two keys of one name, as Helm does. Many
+// charts write a label twice, and their users cannot mend that.
+func parseTemplate(name string, text []byte) ([]manifest.Object, error) {
+	objects, err := manifest.ParseVerbatim(name, text)
+	if errors.Is(err, document.ErrDuplicateKey) {
+		objects, err = parseLastKeys(name, text)
+	}
+	for i := range objects {
+		objects[i].Line = 0 // lines of the output are not those of the template
+	}
+	return objects, err
+}
+
+func parseLastKeys(name string, text []byte) ([]manifest.Object, error) {
+	var plain []byte
+	for node, err := range document.Nodes(name, text) {
+		if err != nil {
+			return nil, err
+		}
+		keepLastKeys(node)
+		data, err := asJSON(name, node)
+		if err != nil {
+			return nil, err
+		}
+		plain = append(plain, data...)
+	}
+	return manifest.ParseVerbatim(name, plain)
+}
+
+func keepLastKeys(node *yaml.Node) {
+	seen := map[string]bool{}
+	for i := len(node.Content) - 2; node.Kind == yaml.MappingNode && i >= 0; i -= 2 {
+		key := node.Content[i]
+		if seen[key.Value] && key.Tag != "!!merge" {
+			node.Content = slices.Delete(node.Content, i, i+2)
+		}
+		seen[key.Value] = true
+	}
+	for _, child := range node.Content {
+		keepLastKeys(child)
+	}
+}
+
+// withNamespace writes down what `helm install` would leave to its own flag.
+func withNamespace(objects []manifest.Object, namespace string) []manifest.Object {
 	clusterWide := map[manifest.ID]bool{}
 	for _, o := range objects {
 		group, _ := o.Get("spec", "group").(string)
@@ -64,14 +102,12 @@ func setNamespace(objects []manifest.Object, namespace string) {
 			clusterWide[manifest.ID{Group: group, Kind: kind}] = true
 		}
 	}
-	for _, o := range objects {
+	for i, o := range objects {
 		// A custom kind of unknown scope gets one: the API server drops it where it has no place.
 		resource, builtIn := kube.Resource(o.Group(), o.Kind())
-		if o.Namespace() != "" || (builtIn && !resource.Namespaced) || clusterWide[manifest.ID{Group: o.Group(), Kind: o.Kind()}] {
-			continue
-		}
-		if metadata, ok := o.Content["metadata"].(map[string]any); ok {
-			metadata["namespace"] = namespace
+		if o.Namespace() == "" && (!builtIn || resource.Namespaced) && !clusterWide[manifest.ID{Group: o.Group(), Kind: o.Kind()}] {
+			objects[i] = o.With("/metadata/namespace", namespace)
 		}
 	}
+	return objects
 }

@@ -2,176 +2,106 @@ package helm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"maps"
 	"path"
-	"runtime"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
 
-// rendering is a chart's output for one release, less the hooks that are dropped.
-type rendering struct {
-	objects []manifest.Object
-	notes   []string
+// Request says for which cluster, and with which values, a chart is rendered.
+type Request struct {
+	Kubernetes kube.Version
+	// APIs lists the custom APIs that are served.
+	APIs    []string
+	Upgrade bool
+	// Set holds strings, integers and booleans, by their paths as `helm --set` spells them.
+	Set map[string]any
+	// Later renders at another time of day, which shows what depends on the clock.
+	Later bool
 }
 
-// template tells helm the release and, as a cluster would, the kinds that it serves.
-func (h *Chart) template(ctx context.Context, release kube.Version) ([]byte, error) {
-	args := []string{"template", "--include-crds", "--namespace=" + h.namespace, "--kube-version=" + release.String()}
-	apis := kube.ServedKinds(release)
-	for _, kind := range apis {
-		apis = append(apis, path.Dir(kind))
+// Output is what a chart renders.
+type Output struct {
+	// Objects holds objects and hooks, in helm's order. Outputs share them, so they must not be changed.
+	Objects []manifest.Object
+	// Tests holds the hooks that only `helm test` runs.
+	Tests []manifest.Object
+	// Sum is the same for outputs that are.
+	Sum [sha256.Size]byte
+}
+
+var escapeValue = strings.NewReplacer(`\`, `\\`, ",", `\,`, "{", `\{`)
+
+// Render runs `helm template`. If helm refuses, the error is an [Error].
+func (c *Chart) Render(ctx context.Context, req Request) (*Output, error) {
+	args := []string{
+		"template", "--include-crds", "--namespace=" + c.source.Namespace, "--kube-version=" + req.Kubernetes.String(),
+		"--is-upgrade=" + strconv.FormatBool(req.Upgrade), "--api-versions=" + strings.Join(c.apis(req), ","),
 	}
-	slices.Sort(apis)
-	args = append(args, "--api-versions="+strings.Join(slices.Compact(apis), ","))
-	for _, file := range h.values {
+	for _, file := range c.values {
 		args = append(args, "--values", file)
 	}
-	return h.run(ctx, append(args, "--", h.release, h.chart)...)
-}
-
-// renderAcross returns what the chart renders for every release in a range. A
-// bundle is one manifest, so that has to be the same for all, and every time.
-func (h *Chart) renderAcross(ctx context.Context, across kube.Range) (*rendering, error) {
-	chart := h.Metadata
-	releases := releasesIn(across)
-	for _, release := range releases {
-		if !chart.Supported.Contains(release) {
-			return nil, fmt.Errorf("%s has kubeVersion %q, so helm will not render it for %s: declare a range within that",
-				h.name, chart.KubeVersion, release.MinorOnly())
+	for _, path := range slices.Sorted(maps.Keys(req.Set)) {
+		if text, ok := req.Set[path].(string); ok {
+			args = append(args, "--set-string="+path+"="+escapeValue.Replace(text))
+		} else {
+			args = append(args, fmt.Sprintf("--set=%s=%v", path, req.Set[path]))
 		}
 	}
-	attempts, err := h.templateAll(ctx, releases)
-	if err != nil {
-		return nil, err
+	args = append(args, "--", cmp.Or(c.source.Release, c.Metadata.Name), c.path)
+	env := []string{"TZ=UTC"}
+	if req.Later && c.Uses.clock {
+		env = []string{"TZ=Etc/GMT-14"}
 	}
-	if attempts[0].err != nil {
-		if works := slices.IndexFunc(attempts, func(a attempt) bool { return a.err == nil }); works > 0 {
-			return nil, fmt.Errorf("%w\nIt fails for Kubernetes %s but renders for %s: declare a range such as \">=%[3]s\"",
-				attempts[0].err, spell(releases[0]), spell(releases[works]))
-		}
-		return nil, attempts[0].err
-	}
-	first, err := h.parse(attempts[0].output)
-	if err != nil {
-		return nil, err
-	}
-	// The repeat runs last, so that a chart which reads the clock is caught here
-	// and not taken for one that depends on the release.
-	again, err := h.template(ctx, releases[0])
-	if err != nil {
-		return nil, err
-	}
-	if change, err := h.change(first, attempts[0].output, again); err != nil {
-		return nil, err
-	} else if change != "" {
-		return nil, fmt.Errorf("%s renders differently each time: %s. Set that in a values file, or switch off what generates it", h.name, change)
-	}
-	for i := 1; i < len(releases); i++ {
-		if attempts[i].err != nil {
-			return nil, fmt.Errorf("%w\nIt fails from Kubernetes %s on: declare a range that ends with \"<%[2]s\"", attempts[i].err, spell(releases[i]))
-		}
-		if change, err := h.change(first, attempts[0].output, attempts[i].output); err != nil {
-			return nil, err
-		} else if change != "" {
-			at := kube.Range{{Before: releases[i]}}
-			return nil, fmt.Errorf("%s renders differently from Kubernetes %s on: %s. Split it at %[2]s: pack it for the range %[4]q, and under another version (such as %[5]s+2) for %[6]q",
-				h.name, spell(releases[i]), change, across.Intersect(at), strings.Split(chart.Version, "+")[0], across.Intersect(kube.Range{{From: releases[i]}}))
-		}
-	}
-	return first, nil
-}
-
-// attempt is helm's output for one release, or why there is none.
-type attempt struct {
-	output []byte
-	err    error
-}
-
-// templateAll keeps one copy of outputs that are the same, as most are.
-func (h *Chart) templateAll(ctx context.Context, releases []kube.Version) ([]attempt, error) {
-	var first attempt
-	first.output, first.err = h.template(ctx, releases[0])
-	rest, err := parallel.Map(ctx, releases[1:], min(runtime.GOMAXPROCS(0), 8), func(ctx context.Context, release kube.Version) (a attempt, _ error) {
-		if a.output, a.err = h.template(ctx, release); bytes.Equal(a.output, first.output) {
-			a.output = first.output
-		}
-		return a, nil
+	c.checkOnce.Do(func() {
+		go func() { // beside the first render, as helm is slow to start
+			c.versionErr = c.checkVersion(ctx)
+			close(c.version)
+		}()
 	})
-	return append([]attempt{first}, rest...), err
-}
-
-// releasesIn picks the first release of each known minor in a range, and of
-// each interval that lies outside them.
-func releasesIn(r kube.Range) []kube.Version {
-	var releases []kube.Version
-	for _, interval := range r {
-		before := len(releases)
-		for minor := kube.OldestMinor; minor <= kube.NewestMinor(); minor++ {
-			whole := kube.Range{{From: kube.Version{Major: 1, Minor: minor}, Before: kube.Version{Major: 1, Minor: minor + 1}}}
-			if part := whole.Intersect(kube.Range{interval}); !part.IsEmpty() {
-				releases = append(releases, part[0].From)
-			}
-		}
-		switch {
-		case len(releases) > before:
-		case interval.From.IsZero():
-			releases = append(releases, kube.Version{Major: 1, Minor: max(0, interval.Before.Minor-1)})
-		default:
-			releases = append(releases, interval.From)
-		}
+	out, err := c.run(ctx, env, args...)
+	<-c.version
+	if c.versionErr != nil {
+		return nil, c.versionErr
 	}
-	return releases
-}
-
-func spell(release kube.Version) string { return strings.TrimSuffix(release.String(), ".0") }
-
-// change names the first difference between a rendering and other output, or is "".
-func (h *Chart) change(first *rendering, firstOutput, output []byte) (string, error) {
-	if bytes.Equal(firstOutput, output) {
-		return "", nil
+	if err == nil && req.Later && c.Uses.clock && tellsTime(out) {
+		time.Sleep(time.Second)
+		out, err = c.run(ctx, env, args...)
 	}
-	other, err := h.parse(output)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	rest := map[manifest.ID]manifest.Object{}
-	for _, o := range other.objects {
-		rest[o.ID()] = o
-	}
-	var gone []manifest.Object
-	for _, o := range first.objects {
-		twin, found := rest[o.ID()]
-		if !found {
-			gone = append(gone, o)
-		} else if field := manifest.Difference(o, twin); field != "" {
-			return fmt.Sprintf("%s of %s changes (%s)", field, o, o.File), nil
-		}
-		delete(rest, o.ID())
-	}
-	for _, o := range other.objects {
-		if _, isNew := rest[o.ID()]; !isNew {
-			continue
-		}
-		if i := slices.IndexFunc(gone, func(g manifest.Object) bool { return g.File == o.File && g.Kind() == o.Kind() }); i >= 0 {
-			return fmt.Sprintf("%s of %s changes (%s)", renamedField(gone[i], o), gone[i], o.File), nil
-		}
-		return fmt.Sprintf("%s appears (%s)", o, o.File), nil
-	}
-	if len(gone) > 0 {
-		return fmt.Sprintf("%s goes (%s)", gone[0], gone[0].File), nil
-	}
-	return "", nil
+	return c.parse(out)
 }
 
-func renamedField(a, b manifest.Object) string {
-	if a.Group() != b.Group() {
-		return "apiVersion"
+// apis lists what a cluster would: each served kind, and its group and version.
+func (c *Chart) apis(req Request) []string {
+	apis := slices.Concat(kube.ServedKinds(req.Kubernetes), c.source.APIs, req.APIs)
+	for _, api := range apis {
+		if last := path.Base(api); last != strings.ToLower(last) {
+			apis = append(apis, path.Dir(api))
+		}
 	}
-	return "metadata.name"
+	for _, api := range apis {
+		if isBuiltIn(api) {
+			apis = append(apis, exactPrefix+api)
+		}
+	}
+	return sortedSet(apis)
+}
+
+// tellsTime reports whether output holds the time in a form that no time zone changes.
+func tellsTime(output []byte) bool {
+	now := time.Now().UTC()
+	forms := []string{now.Format(time.DateOnly), now.Format("20060102"), strconv.FormatInt(now.Unix()/10000, 10)}
+	return slices.ContainsFunc(forms, func(form string) bool { return bytes.Contains(output, []byte(form)) })
 }

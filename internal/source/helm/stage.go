@@ -1,25 +1,59 @@
 package helm
 
 import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"strings"
 
-	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"go.yaml.in/yaml/v3"
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/pkg/kube"
 )
 
-func (h *Chart) stageChart(ctx context.Context, files *fetch.Reader, s Source) error {
+// stage copies the chart and its values to the scratch directory, and scans them on the way.
+func (c *Chart) stage(ctx context.Context, files *fetch.Reader) error {
+	if err := c.stageChart(ctx, files); err != nil {
+		return err
+	}
+	if c.Metadata.Name == "" {
+		return fmt.Errorf("%s: it has no %s that names the chart", c, ChartFile)
+	}
+	var err error
+	if c.Metadata.Supported, err = kube.ParseRange(c.Metadata.KubeVersion); err != nil {
+		return fmt.Errorf("%s: kubeVersion: %w", c, err)
+	}
+	for i, path := range c.source.Values {
+		data, err := files.ReadFile(path)
+		if err == nil {
+			data, err = cleanValues(path, data)
+		}
+		if err != nil {
+			return err
+		}
+		c.scanner.scan(path, strings.ReplaceAll(string(data), `\"`, `"`))
+		c.values = append(c.values, filepath.Join(c.scratch, fmt.Sprintf("values-%d.yaml", i)))
+		if err := os.WriteFile(c.values[i], data, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Chart) stageChart(ctx context.Context, files *fetch.Reader) error {
 	var archive []byte
 	var err error
-	switch {
+	switch s := c.source; {
 	case s.Repo != "":
-		h.name = fmt.Sprintf("chart %s %s", s.Chart, s.Version)
 		archive, err = Download(ctx, files, s)
 	case IsArchive(s.Path) && !fetch.Exists(s.Path, ChartFile):
 		archive, err = files.ReadFile(s.Path)
@@ -28,55 +62,142 @@ func (h *Chart) stageChart(ctx context.Context, files *fetch.Reader, s Source) e
 		if err != nil {
 			return err
 		}
-		h.chart = filepath.Join(h.scratch, "chart")
-		return copyChart(ctx, tree, s.Path, h.chart, "")
+		c.path = filepath.Join(c.scratch, "chart")
+		return c.copyDirectory(ctx, tree, s.Path, "")
+	}
+	if err == nil {
+		archive, err = c.copyArchive(files.Separate(), archive, "")
 	}
 	if err != nil {
 		return err
 	}
-	h.chart = filepath.Join(h.scratch, "chart.tgz")
-	return os.WriteFile(h.chart, archive, 0o600)
+	c.path = filepath.Join(c.scratch, "chart.tgz")
+	return os.WriteFile(c.path, archive, 0o600)
 }
 
-// copyChart gives templates and YAML one encoding, since charts hash their own
-// templates into annotations. Other files are data, and are copied as they are.
-// below is the path from the top of the chart, or of the subchart, that from is in.
-func copyChart(ctx context.Context, t *fetch.Tree, from, to, below string) error {
-	if err := os.Mkdir(to, 0o700); err != nil {
+// inChart returns a file's path from the top of the chart or subchart that it is in.
+func inChart(name string) string {
+	for {
+		parts := strings.SplitN(name, "/", 3)
+		if len(parts) < 3 || parts[0] != "charts" {
+			return name
+		}
+		name = parts[2]
+	}
+}
+
+// copyDirectory copies the directory at name, a path from the top of the chart.
+func (c *Chart) copyDirectory(ctx context.Context, tree *fetch.Tree, from, name string) error {
+	if err := os.Mkdir(filepath.Join(c.path, name), 0o700); err != nil {
 		return err
 	}
 	wanted := func(e fetch.Entry) bool {
-		name := filepath.Base(e.Path)
 		if e.IsDir {
 			return !fetch.IsCatalog(e.Path)
 		}
-		return below != "" || (name != "bundlectl.yaml" && name != "bundlectl.yml" && filepath.Ext(name) != ".tar")
+		file := inChart(path.Join(name, filepath.Base(e.Path)))
+		return strings.Contains(file, "/") || (file != "bundlectl.yaml" && file != "bundlectl.yml" && path.Ext(file) != ".tar")
 	}
-	return t.List(ctx, from, wanted, func(e fetch.Entry) error {
-		name := filepath.Base(e.Path)
-		if e.IsDir && below == "/charts" {
-			return copyChart(ctx, t, e.Path, filepath.Join(to, name), "")
-		} else if e.IsDir {
-			return copyChart(ctx, t, e.Path, filepath.Join(to, name), below+"/"+name)
+	return tree.List(ctx, from, wanted, func(e fetch.Entry) error {
+		name := path.Join(name, filepath.Base(e.Path))
+		if e.IsDir {
+			return c.copyDirectory(ctx, tree, e.Path, name)
 		}
-		data, err := t.ReadFile(e.Path)
-		if err != nil {
-			return err
+		data, err := tree.ReadFile(e.Path)
+		if err == nil {
+			data, err = clean(e.Path, inChart(name), data)
 		}
-		inTemplates := strings.HasPrefix(below+"/", "/templates/") || strings.HasPrefix(below+"/", "/crds/")
-		switch {
-		case name == "values.yaml" && below == "":
-			data, err = cleanValues(e.Path, data)
-		case name == ChartFile && below == "":
-			data, err = cleanChartFile(e.Path, data)
-		case inTemplates && !strings.HasPrefix(name, "."), below == "" && (name == "values.schema.json" || name == ".helmignore"):
-			data, err = document.Text(e.Path, data)
+		if err == nil {
+			data, err = c.prepare(tree.Separate(), name, data)
 		}
 		if err != nil {
 			return err
 		}
-		return os.WriteFile(filepath.Join(to, name), data, 0o600)
+		return os.WriteFile(filepath.Join(c.path, name), data, 0o600)
 	})
+}
+
+// maxNesting bounds how deep archives may lie in archives.
+const maxNesting = 16
+
+// copyArchive returns a packaged chart, or the subchart at top, with each file prepared.
+func (c *Chart) copyArchive(limit *fetch.Reader, archive []byte, top string) ([]byte, error) {
+	failed := func(err error) ([]byte, error) {
+		return nil, fmt.Errorf("%s is not a packaged chart: %w", path.Join(c.name, top), err)
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
+	if err != nil {
+		return failed(err)
+	} else if strings.Count(top, "charts/") > maxNesting {
+		return failed(fmt.Errorf("subcharts are nested deeper than %d levels", maxNesting))
+	}
+	var out bytes.Buffer
+	zipped, _ := gzip.NewWriterLevel(&out, gzip.NoCompression) // the level is valid
+	reader, writer := tar.NewReader(unzipped), tar.NewWriter(zipped)
+	for {
+		header, err := reader.Next()
+		if errors.Is(err, io.EOF) {
+			err = errors.Join(writer.Close(), zipped.Close())
+			return out.Bytes(), err
+		} else if err != nil {
+			return failed(err)
+		} else if header.Typeflag != tar.TypeReg {
+			continue
+		}
+		_, name, _ := strings.Cut(path.Clean(strings.ReplaceAll(header.Name, `\`, "/")), "/")
+		data, err := limit.ReadAll(path.Join(c.name, top, name), reader, header.Size)
+		if err == nil {
+			data, err = c.prepare(limit, path.Join(top, name), data)
+		}
+		if err == nil {
+			err = writer.WriteHeader(&tar.Header{Name: header.Name, Mode: 0o600, Size: int64(len(data))})
+		}
+		if err == nil {
+			_, err = writer.Write(data)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// prepare scans the file at name, a path from the top of the chart, and returns what helm is to see.
+func (c *Chart) prepare(limit *fetch.Reader, name string, data []byte) ([]byte, error) {
+	switch file := inChart(name); {
+	case name == ChartFile:
+		for node, err := range document.Nodes(path.Join(c.name, name), data) {
+			if err == nil {
+				_, err = document.Decode(path.Join(c.name, name), node, &c.Metadata)
+			}
+			if err != nil {
+				return nil, err
+			}
+		}
+	case path.Dir(file) == "charts" && path.Ext(file) == ".tgz":
+		return c.copyArchive(limit, data, strings.TrimSuffix(name, ".tgz"))
+	case strings.HasPrefix(file, "crds/"):
+	case strings.HasPrefix(file, "templates/"):
+		c.scanner.scan(name, string(data))
+		return exactBuiltIns(data), nil
+	case path.Ext(file) != ".md" && !strings.HasPrefix(file, "ci/"): // tpl can run any other file
+		c.scanner.scan(name, string(data))
+	}
+	return data, nil
+}
+
+// clean gives templates and YAML one encoding, since charts hash their own
+// templates into annotations. Other files are data, and stay as they are.
+func clean(name, file string, data []byte) ([]byte, error) {
+	isTemplate := strings.HasPrefix(file, "templates/") || strings.HasPrefix(file, "crds/")
+	switch {
+	case file == "values.yaml":
+		return cleanValues(name, data)
+	case file == ChartFile:
+		return cleanChartFile(name, data)
+	case file == "values.schema.json", file == ".helmignore", isTemplate && !strings.HasPrefix(path.Base(file), "."):
+		return document.Text(name, data)
+	}
+	return data, nil
 }
 
 // cleanChartFile quotes the versions, which helm would read as numbers: 1.10 as 1.1.
@@ -90,53 +211,33 @@ func cleanChartFile(name string, data []byte) ([]byte, error) {
 				value.Style = yaml.DoubleQuotedStyle
 			}
 		}
-		value, err := document.NewConverter(name).Value(node)
-		if err != nil {
-			return nil, err
-		}
-		return json.Marshal(value)
+		return asJSON(name, node)
 	}
 	return nil, fmt.Errorf("%s:1: the file is empty", name)
 }
 
-func (h *Chart) stageValues(files *fetch.Reader, paths []string) error {
-	for i, path := range paths {
-		data, err := files.ReadFile(path)
-		if err == nil {
-			data, err = cleanValues(path, data)
-		}
-		if err != nil {
-			return err
-		}
-		h.values = append(h.values, filepath.Join(h.scratch, fmt.Sprintf("values-%d.yaml", i)))
-		if err := os.WriteFile(h.values[i], data, 0o600); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // cleanValues reads values as helm does, by Kubernetes' rules, but with our errors.
-func cleanValues(name string, data []byte) ([]byte, error) {
-	var values []byte
+func cleanValues(name string, data []byte) (values []byte, _ error) {
 	for node, err := range document.Nodes(name, data) {
-		if err != nil {
+		switch {
+		case err != nil:
 			return nil, err
-		}
-		if node.Kind != yaml.MappingNode {
+		case node.Kind != yaml.MappingNode:
 			return nil, fmt.Errorf("%s:%d: values must be a mapping of keys to values", name, node.Line)
-		}
-		if values != nil {
-			// Helm 3 would drop it, and Helm 4 merge it.
+		case values != nil: // Helm 3 would drop it, and Helm 4 merge it
 			return nil, fmt.Errorf("%s:%d: a second document starts here: give it as a values file of its own", name, node.Line)
 		}
-		value, err := document.NewConverter(name).Value(node)
-		if err != nil {
-			return nil, err
-		}
-		if values, err = json.Marshal(value); err != nil {
+		if values, err = asJSON(name, node); err != nil {
 			return nil, err
 		}
 	}
 	return values, nil
+}
+
+func asJSON(name string, node *yaml.Node) ([]byte, error) {
+	value, err := document.NewConverter(name).Value(node)
+	if err != nil {
+		return nil, err
+	}
+	return document.Marshal(value)
 }

@@ -124,6 +124,9 @@ func (in *importer) skip(item string, err error) error {
 }
 
 func (in *importer) build(meta bundle.Metadata, objects []manifest.Object) (publish.Item, error) {
+	if err := pack.CheckSecrets(objects, in.opts.Source.PublicSecrets); err != nil {
+		return publish.Item{}, err
+	}
 	b, err := bundle.New(meta, objects, bundle.Options{StandardConfigType: in.opts.Source.StandardConfigType})
 	if err != nil {
 		return publish.Item{}, err

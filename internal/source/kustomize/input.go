@@ -46,17 +46,23 @@ func (k *kustomizeFS) prepare(path string, data []byte) ([]byte, error) {
 	case asYAML:
 		return plainYAML(name, data)
 	case asResource:
-		return k.resources(name, data)
+		return k.resources(path, data)
 	}
 	return data, nil
 }
 
 // resources hands kustomize objects in our canonical form, which leaves its
 // parser nothing to read in another way than Kubernetes would.
-func (k *kustomizeFS) resources(name string, data []byte) ([]byte, error) {
+func (k *kustomizeFS) resources(path string, data []byte) ([]byte, error) {
+	name := k.spell(path)
 	objects, err := manifest.ParseVerbatim(name, data)
 	if errors.Is(err, document.ErrTemplate) {
-		return plainYAML(name, data) // kustomize may yet replace the placeholder
+		values, err := valuesIn(name, data) // kustomize may yet replace the placeholder
+		if err != nil {
+			return nil, err
+		}
+		k.counts[path] = len(values)
+		return joinJSON(values)
 	} else if err != nil {
 		return nil, err
 	}
@@ -71,6 +77,7 @@ func (k *kustomizeFS) resources(name string, data []byte) ([]byte, error) {
 	for _, o := range objects {
 		k.origins[origin{o.Kind(), o.Name()}] = manifest.Object{File: o.File, Line: o.Line}
 	}
+	k.counts[path] = len(objects)
 	return manifest.EncodeWithin(objects)
 }
 

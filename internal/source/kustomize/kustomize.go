@@ -56,8 +56,18 @@ type kustomizeFS struct {
 	clones    []clone
 	// origins says where the objects stood before kustomize changed them.
 	origins map[origin]manifest.Object
+	// prepared holds each file as kustomize gets it, and named what each kustomization lists as objects or bases.
+	prepared map[preparedKey][]byte
+	named    map[string][]string
+	// counts holds the number of objects that each file has or generates.
+	counts map[string]int
 	// failure is the first error of ours. Kustomize would bury it, or pass over it.
 	failure error
+}
+
+type preparedKey struct {
+	path string
+	role role
 }
 
 type origin struct{ kind, name string }
@@ -76,11 +86,15 @@ func Build(ctx context.Context, files *fetch.Tree, dir string, parse manifest.Pa
 	k := &kustomizeFS{
 		FileSystem: filesys.MakeFsOnDisk(), files: files, ctx: ctx, dir: dir, realDir: realDir,
 		roles: map[string]role{}, downloads: map[string]download{}, origins: map[origin]manifest.Object{},
+		prepared: map[preparedKey][]byte{}, named: map[string][]string{}, counts: map[string]int{},
 	}
 	if err := k.checkBase(realDir); err != nil {
 		return nil, err
 	}
 	defer k.removeClones()
+	if _, err := k.measure(realDir, map[string]size{}); err != nil {
+		return nil, err
+	}
 	built, err := k.build()
 	if k.failure != nil {
 		return nil, k.failure
@@ -147,8 +161,15 @@ func (k *kustomizeFS) CleanedAbs(path string) (filesys.ConfirmedDir, string, err
 
 // ReadFile gives kustomize a file in the form that its role calls for.
 func (k *kustomizeFS) ReadFile(path string) ([]byte, error) {
+	if k.failure == nil {
+		k.failure = k.ctx.Err()
+	}
 	if k.failure != nil {
 		return nil, k.failure
+	}
+	key := preparedKey{path, k.roles[path]}
+	if data, done := k.prepared[key]; done {
+		return data, nil
 	}
 	fetched, isDownload := k.downloads[path]
 	data := fetched.data
@@ -163,12 +184,11 @@ func (k *kustomizeFS) ReadFile(path string) ([]byte, error) {
 		if k.cloneOf(path) != nil {
 			read = k.files.ReadAnyFile // reference has confined it to its clone
 		}
-		if k.failure = k.ctx.Err(); k.failure == nil {
-			data, k.failure = read(path)
-		}
+		data, k.failure = read(path)
 	}
 	if k.failure == nil {
 		data, k.failure = k.prepare(path, data)
+		k.prepared[key] = data
 	}
 	return data, k.failure
 }

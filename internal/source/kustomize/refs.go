@@ -70,9 +70,13 @@ func (k *kustomizeFS) kustomization(path string, data []byte) ([]byte, error) {
 		}
 		return local, nil
 	})
-	if err != nil {
+	if errors.Is(err, document.ErrLimit) {
+		return nil, at("patches", err)
+	} else if err != nil {
 		return nil, err
 	}
+	k.named[path] = slices.Concat(spec.Resources, spec.Components)
+	k.counts[path] = len(spec.ConfigMapGenerator) + len(spec.SecretGenerator)
 	return json.Marshal(spec)
 }
 
@@ -131,6 +135,8 @@ func eachReference(spec *types.Kustomization, visit func(ref string, r role) (st
 			one(&patches[i].Path, asYAML)
 			if plain, problem := plainYAML("", []byte(patches[i].Patch)); problem == nil {
 				patches[i].Patch = string(plain)
+			} else if err == nil && errors.Is(problem, document.ErrLimit) {
+				err = fmt.Errorf("an inline patch%w", problem)
 			}
 		}
 	}

@@ -13,11 +13,11 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// chart reads a chart that a file in dir names.
+// chart stages a chart that a file in dir names. It is rendered once all sources are read.
 func (r *reader) chart(ctx context.Context, s SourceSpec, dir string) error {
 	source := helm.Source{
 		Path: fetch.Resolve(dir, s.Path), Dir: dir, Chart: s.Chart, Repo: s.Repo, Version: s.Version, SHA256: s.SHA256,
-		Values: r.opts.Values, Namespace: cmp.Or(r.opts.Namespace, s.Namespace), Release: s.Release,
+		Values: r.opts.Values, Namespace: cmp.Or(r.opts.Namespace, s.Namespace), Release: s.Release, APIs: s.APIVersions,
 	}
 	if len(source.Values) == 0 {
 		for _, path := range s.Values {
@@ -27,71 +27,48 @@ func (r *reader) chart(ctx context.Context, s SourceSpec, dir string) error {
 			source.Values = append(source.Values, fetch.Resolve(dir, path))
 		}
 	}
-	h, err := helm.Open(ctx, r.files, source, r.parse)
+	c, err := helm.Open(ctx, r.files, source)
 	if err != nil {
 		return err
 	}
-	defer h.Close()
-	common := h.Metadata.Supported
-	for _, other := range r.charts {
-		common = common.Intersect(other.Supported)
+	others := r.charts
+	r.charts = append(r.charts, c)
+	if s.CreateNamespace || r.opts.CreateNamespace {
+		r.namespaces = append(r.namespaces, c.Namespace())
+	}
+	common := c.Metadata.Supported
+	for _, other := range others {
+		common = common.Intersect(other.Metadata.Supported)
 		if common.IsEmpty() {
 			return fmt.Errorf("%s has kubeVersion %q, which leaves no Kubernetes version for it and chart %s (%q): "+
-				"pack them apart", h, h.Metadata.KubeVersion, other.Name, other.KubeVersion)
+				"pack them apart", c, c.Metadata.KubeVersion, other.Metadata.Name, other.Metadata.KubeVersion)
 		}
 	}
-	r.charts = append(r.charts, h.Metadata)
-
-	across := h.Metadata.Supported
-	if r.meta.Kubernetes != "" {
-		if across, err = kube.ParseRange(r.meta.Kubernetes); err != nil {
-			return err
-		}
+	declared, _ := kube.ParseRange(r.meta.Kubernetes) // it was checked
+	if r.meta.Kubernetes != "" && !declared.Intersect(c.Metadata.Supported).Equal(declared) {
+		return fmt.Errorf("%s has kubeVersion %q, so helm will not render it for all of %q: declare a range within that",
+			c, c.Metadata.KubeVersion, r.meta.Kubernetes)
 	}
-	objects, notes, err := h.Render(ctx, across)
-	if err != nil {
-		return err
-	}
-	r.notes = append(r.notes, notes...)
-	if len(objects) == 0 {
-		return fmt.Errorf("%s: %w: the chart renders none with these values", h, ErrEmpty)
-	}
-	return r.add(r.withNamespace(objects, h, s.CreateNamespace))
-}
-
-// withNamespace adds the chart's Namespace if asked to. It is not the default,
-// as deleting the add-on would then take along all else that lives there.
-func (r *reader) withNamespace(objects []manifest.Object, h *helm.Chart, create bool) []manifest.Object {
-	id := manifest.ID{Kind: "Namespace", Name: h.Namespace()}
-	isIt := func(o manifest.Object) bool { return o.ID() == id }
-	switch {
-	case slices.ContainsFunc(objects, isIt) || slices.ContainsFunc(r.objects, isIt):
-	case create:
-		return append(objects, manifest.Object{File: h.String(), Content: map[string]any{
-			"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": h.Namespace()},
-		}})
-	case h.Namespace() != "default" && h.Namespace() != "kube-system":
-		r.notef("%s does not create the namespace %q: it must exist on each cluster, or else set createNamespace: true in %s", h.String(), h.Namespace(), SpecFile)
-	}
-	return objects
+	return nil
 }
 
 // adoptChartMetadata fills in what nothing else has declared.
 func (r *reader) adoptChartMetadata() {
-	limited := slices.DeleteFunc(slices.Clone(r.charts), func(c helm.Metadata) bool { return c.KubeVersion == "" })
-	if r.meta.Kubernetes == "" && len(limited) > 0 {
-		r.meta.Kubernetes = limited[0].KubeVersion
-		if common := kube.Any(); len(limited) > 1 {
-			for _, c := range limited {
-				common = common.Intersect(c.Supported)
-			}
-			r.meta.Kubernetes = common.String()
+	r.rangeDeclared = r.meta.Kubernetes != ""
+	limited := slices.DeleteFunc(slices.Clone(r.charts), func(c *helm.Chart) bool { return c.Metadata.KubeVersion == "" })
+	if !r.rangeDeclared && len(limited) == 1 {
+		r.meta.Kubernetes = limited[0].Metadata.KubeVersion
+	} else if !r.rangeDeclared && len(limited) > 1 {
+		common := kube.Any()
+		for _, c := range limited {
+			common = common.Intersect(c.Metadata.Supported)
 		}
+		r.meta.Kubernetes = common.String()
 	}
 	if len(r.charts) != 1 {
 		return
 	}
-	chart := r.charts[0]
+	chart := r.charts[0].Metadata
 	if bundle.CheckName(chart.Name) == nil {
 		r.meta.Name = cmp.Or(r.meta.Name, chart.Name)
 	}
@@ -99,4 +76,17 @@ func (r *reader) adoptChartMetadata() {
 	const longest = 200 // characters: a description is a line
 	description := []rune(chart.Description)
 	r.meta.Description = cmp.Or(r.meta.Description, string(description[:min(len(description), longest)]))
+}
+
+// noteNamespaces says which of the charts' namespaces the bundle leaves to the
+// cluster. That is the default, as deleting the add-on would otherwise take along all else that lives there.
+func (r *reader) noteNamespaces(objects []manifest.Object) {
+	for _, c := range r.charts {
+		id := manifest.ID{Kind: "Namespace", Name: c.Namespace()}
+		created := slices.ContainsFunc(objects, func(o manifest.Object) bool { return o.ID() == id })
+		if !created && id.Name != "default" && id.Name != "kube-system" {
+			r.notef("%s does not create the namespace %q: it must exist on each cluster, or else set createNamespace: true in %s",
+				c, id.Name, SpecFile)
+		}
+	}
 }

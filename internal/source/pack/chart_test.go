@@ -61,7 +61,10 @@ func TestChartIsRenderedWithCRDsNamespaceAndInstallHooks(t *testing.T) {
 	if c.Name != "demo" || c.Version != "1.10.0" || c.Description != "A demo" || c.Kubernetes != ">=1.30.0-0 <1.31.0-0" || !strings.Contains(string(result.Bundle.YAML), "greeting: hej") {
 		t.Errorf("got %+v\n%s", c.Metadata, result.Bundle.YAML)
 	}
-	requireNotes(t, result, `kept the pre-upgrade, post-install hook ConfigMap "setup"`, "dropped the test hook", "dropped the pre-delete hook", "dropped the post-rollback hook")
+	requireNotes(t, result, "only `helm test` runs: demo/templates/hooks.yaml")
+	if got, want := strings.Join(c.HooksLeftOut(), ", "), `pre-delete hook ConfigMap "net/cleanup", post-rollback hook ConfigMap "net/undo"`; got != want {
+		t.Errorf("left out %s, want %s", got, want)
+	}
 }
 
 func TestChartBesideManifests(t *testing.T) {
@@ -99,25 +102,9 @@ func TestAChartOrKustomizationThatBuildsNothingIsNoSet(t *testing.T) {
 	_ = mustFail(t, chart(t, files{"templates/settings.yaml": "", "templates/role.yaml": ""}).write(t), opts, "renders none")
 }
 
-func TestChartThatDependsOnTheReleaseMustBeSplit(t *testing.T) {
-	dir := chart(t, files{
-		"Chart.yaml": "apiVersion: v2\nname: demo\nversion: 1.0.0\nkubeVersion: '>=1.20.0-0 <1.22.0-0'\n",
-		"templates/pdb.yaml": "apiVersion: policy/{{ .Capabilities.APIVersions.Has \"policy/v1/PodDisruptionBudget\" | ternary \"v1\" \"v1beta1\" }}\n" +
-			"kind: PodDisruptionBudget\nmetadata: {name: pdb}\n",
-	}).write(t)
-	_ = mustFail(t, dir, pack.Options{}, "renders differently from Kubernetes 1.21 on", `apiVersion of PodDisruptionBudget "default/pdb"`, `">=1.20 <1.21"`, `">=1.21 <1.22"`)
-	if yaml := mustPack(t, dir, pack.Options{Kubernetes: ">=1.21 <1.22"}).Bundle.YAML; !strings.Contains(string(yaml), "apiVersion: policy/v1\n") {
-		t.Errorf("got %s", yaml)
-	}
-	_ = mustFail(t, dir, pack.Options{Kubernetes: ">=1.21"}, "helm will not render it for 1.22")
-}
-
 func TestChartErrors(t *testing.T) {
 	for want, extra := range map[string]files{
-		`renders differently each time: data.password of Secret "default/s" changes (demo/templates/x.yaml)`: {
-			"templates/x.yaml": "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\ndata: {password: {{ randAlphaNum 16 | b64enc }} }\n",
-		},
-		"renders differently each time: metadata.name": {"templates/x.yaml": configMap("{{ randAlpha 12 | lower }}")},
+		"renders differently each time: /metadata/name": {"templates/x.yaml": configMap("{{ randAlpha 12 | lower }}")},
 		"token is needed":              {"templates/x.yaml": `{{ required "token is needed" .Values.token }}`},
 		"values.yaml:2: duplicate key": {"values.yaml": "a: 1\na: 2\n"},
 		"leaves the source":            {"templates/x.yaml": "-> " + testenv.WriteFile(t, filepath.Join(t.TempDir(), "x.yaml"), configMap("x"))},

@@ -19,7 +19,7 @@ var (
 
 // OptionError is a fault in one of the Options.
 type OptionError struct {
-	// Option is the option's name as bundlectl.yaml spells it.
+	// Option is the option's name in lower case, with - between its words.
 	Option string
 	Err    error
 }

@@ -13,6 +13,7 @@ import (
 	"bundlectl.dev/internal/base/atomicfile"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/internal/source/record"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -37,7 +38,7 @@ func Init(ctx context.Context, dir string, opts Options) (*Initialized, error) {
 	}
 	r, err := read(ctx, dir, opts)
 	if errors.Is(err, ErrEmpty) || (err != nil && !fetch.Exists(dir)) {
-		r = &reader{opts: opts}
+		r = &reader{opts: opts, rangeDeclared: true}
 		err = r.override()
 		if len(opts.Requires) == 0 {
 			r.notef("%s holds no objects yet: add manifests, or sources, or requires to make it a set", dir)
@@ -46,6 +47,19 @@ func Init(ctx context.Context, dir string, opts Options) (*Initialized, error) {
 	if err != nil {
 		return nil, err
 	}
+	defer r.close()
+	variants, err := r.render(ctx)
+	missing, incomplete := errors.AsType[*record.MissingValuesError](err)
+	if incomplete {
+		r.spec.Parameters = missing.Parameters
+		r.notef("the chart has required values, which each cluster gives as parameters: " +
+			"move any that is secret, or the same everywhere, to a values file")
+		variants, err = r.render(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.objects = variants[len(variants)-1].Objects
 	guess := guessMetadata(dir, r.objects)
 	r.meta.Name = cmp.Or(r.meta.Name, guess.Name)
 	if r.meta.Version, err = bundle.NormalizeVersion(cmp.Or(r.meta.Version, guess.Version)); err != nil {
@@ -74,7 +88,9 @@ func (r *reader) draftSpec(dir string) (string, error) {
 	} else {
 		line("# description: What it does, in a line")
 	}
-	if r.meta.Kubernetes != "" {
+	if r.meta.Kubernetes != "" && !r.rangeDeclared {
+		line("# kubernetes: %q # as the chart says", r.meta.Kubernetes)
+	} else if r.meta.Kubernetes != "" {
 		line("kubernetes: %q", r.meta.Kubernetes)
 	} else {
 		// Left as a comment: what is inferred is not a claim that anyone has made.
@@ -97,13 +113,19 @@ func (r *reader) draftSpec(dir string) (string, error) {
 	} else if needs := customKinds(r.objects); len(needs) > 0 {
 		line("\n# Name the add-ons that provide %s.\n# requires: [{name: NAME, version: \">=1.0\"}]", strings.Join(needs, ", "))
 	}
-	if len(r.opts.Values) > 0 || r.opts.Namespace != "" {
+	if r.opts.chartOption() != "" {
 		line("sources:\n- path: .\n  namespace: %s", cmp.Or(r.opts.Namespace, "default"))
 		values, err := relativeTo(dir, r.opts.Values)
 		if err != nil {
 			return "", err
 		}
 		line("  values: %s", flowList(values))
+		if r.opts.CreateNamespace {
+			line("  createNamespace: true")
+		}
+	}
+	if len(r.spec.Parameters) > 0 {
+		line("%s", record.ParameterLines(r.spec.Parameters))
 	}
 	if len(r.opts.Exclude) > 0 {
 		line("exclude: %s", flowList(r.opts.Exclude))

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/internal/source/record"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -27,12 +28,11 @@ func (r *reader) declare(f *specFile) (err error) {
 			Name: f.Name, Version: f.Version, Description: norm.NFC.String(f.Description), Kubernetes: f.Kubernetes,
 			UpgradeFrom: f.UpgradeFrom, Requires: f.Requires, ExtraImages: f.Images, NotImages: f.NotImages,
 		}
-		if f.AllowTemplates {
+		// A required parameter stands in plain manifests as ${name}.
+		if f.AllowTemplates || slices.ContainsFunc(f.Parameters, func(p record.Parameter) bool { return p.Required() && len(p.Targets) > 0 }) {
 			r.parse = manifest.ParseVerbatim
 		}
-		if len(exclude) == 0 {
-			exclude = f.Exclude
-		}
+		r.spec, exclude = *f, slices.Concat(f.Exclude, exclude)
 	}
 	if r.files.Exclude, err = fetch.NewExcluder(exclude); err != nil {
 		return err
@@ -48,9 +48,11 @@ func (r *reader) override() error {
 	r.meta.Name = cmp.Or(given.Name, r.meta.Name)
 	r.meta.Version = cmp.Or(given.Version, r.meta.Version)
 	r.meta.Kubernetes = cmp.Or(given.Kubernetes, r.meta.Kubernetes)
-	if len(given.Requires) > 0 {
-		r.meta.Requires = given.Requires
-	}
+	// An option that names a required add-on again gives it another range.
+	kept := slices.DeleteFunc(slices.Clone(r.meta.Requires), func(old bundle.Requirement) bool {
+		return slices.ContainsFunc(given.Requires, func(req bundle.Requirement) bool { return req.Name == old.Name })
+	})
+	r.meta.Requires = append(kept, given.Requires...)
 	return nil
 }
 
@@ -67,6 +69,8 @@ func (o Options) chartOption() string {
 		return "values"
 	case o.Namespace != "":
 		return "namespace"
+	case o.CreateNamespace:
+		return "create-namespace"
 	}
 	return ""
 }
@@ -128,6 +132,20 @@ func (f *specFile) checkMetadata(overrides Options) (field string, err error) {
 		if slices.Contains(f.NotImages, ref) {
 			note(fmt.Sprintf("images[%d]", i), fmt.Errorf("%s is under notImages too: keep one", ref))
 		}
+	}
+	for i, p := range f.Parameters {
+		item := fmt.Sprintf("parameters[%d]", i)
+		note(item, p.Check())
+		for _, other := range f.Parameters[:i] {
+			if other.Name == p.Name {
+				note(item, fmt.Errorf("parameter %s is declared twice: keep one", p.Name))
+			} else if p.ChartValue != "" && other.ChartValue == p.ChartValue {
+				note(item, fmt.Errorf("parameters %s and %s both set %s: keep one", other.Name, p.Name, p.ChartValue))
+			}
+		}
+	}
+	for i, s := range f.Secrets {
+		note(fmt.Sprintf("secrets[%d]", i), s.Check(f.Secrets[:i]))
 	}
 	return field, err
 }

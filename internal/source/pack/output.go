@@ -3,6 +3,7 @@ package pack
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 
@@ -11,8 +12,17 @@ import (
 	"bundlectl.dev/pkg/bundle"
 )
 
-// WriteFile writes a bundle's archive to path, whole or not at all.
-func WriteFile(path string, b *bundle.Bundle) error {
+// WriteArchive writes every variant into one tar file.
+func (r *Result) WriteArchive(w io.Writer) error {
+	var bundles []*bundle.Bundle
+	for _, variant := range r.All() {
+		bundles = append(bundles, variant.Bundle)
+	}
+	return bundle.WriteVariants(w, bundles)
+}
+
+// WriteFile writes the archive to path, whole or not at all.
+func (r *Result) WriteFile(path string) error {
 	switch info, err := os.Stat(path); {
 	case err != nil:
 		if _, err := os.Stat(filepath.Dir(path)); err != nil {
@@ -26,9 +36,9 @@ func WriteFile(path string, b *bundle.Bundle) error {
 		if err != nil {
 			return fetch.PathError(path, err)
 		}
-		return errors.Join(b.WriteArchive(file), file.Close())
+		return errors.Join(r.WriteArchive(file), file.Close())
 	case fetch.IsManifestName(path) && info.Size() > 0:
 		return fmt.Errorf("a tar file would replace a manifest, %s: choose another name", path)
 	}
-	return atomicfile.Stream(path, 0o644, b.WriteArchive)
+	return atomicfile.Stream(path, 0o644, r.WriteArchive)
 }

@@ -18,16 +18,20 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// Options say how to read a source. Those that bundlectl.yaml also has take the place of its values.
+// Options say how to read a source. Those that bundlectl.yaml also has take the
+// place of its values, but Requires, Exclude and PublicSecrets add to its lists.
 type Options struct {
 	Name, Version, Kubernetes string
 	// Requires holds NAME or NAME@RANGE.
 	Requires []string
 	// Exclude holds globs of files to leave out.
 	Exclude []string
-	// Values and Namespace apply to Helm charts.
-	Values    []string
-	Namespace string
+	// PublicSecrets names Secrets that may be published although they look private.
+	PublicSecrets []string
+	// Values, Namespace and CreateNamespace apply to Helm charts.
+	Values          []string
+	Namespace       string
+	CreateNamespace bool
 	// SHA256 pins a source that is itself a URL.
 	SHA256 string
 
@@ -35,6 +39,8 @@ type Options struct {
 	StandardConfigType bool
 	// Draft makes up a name and version where none is declared, for commands that only look.
 	Draft bool
+	// Unpublished says that the bundle goes to no catalog, so it may hold private Secrets.
+	Unpublished bool
 	// DefaultVersion is the version where none is declared.
 	DefaultVersion string
 	// Stdin is read for the source "-".
@@ -48,6 +54,8 @@ type Options struct {
 type Result struct {
 	Bundle        *bundle.Bundle
 	Compatibility kube.Compatibility
+	// Hooks holds the hooks, also those that only an installer gets.
+	Hooks []manifest.Object
 	// Notes say what was skipped or assumed. Compatibility has notes of its own.
 	Notes []string
 	// Variants holds every variant, oldest Kubernetes first, where there are
@@ -63,22 +71,32 @@ func (r *Result) All() []*Result {
 	return r.Variants
 }
 
+// For returns the variant that is offered to a Kubernetes version, or nil.
+func (r *Result) For(cluster kube.Version) *Result {
+	for _, variant := range slices.Backward(r.All()) {
+		if own, _ := kube.ParseRange(variant.Bundle.Config.Variant); own.Overlaps(cluster) { // it was checked
+			return variant
+		}
+	}
+	return nil
+}
+
 // Source packs a source, or reads a file that was packed before.
 func Source(ctx context.Context, source string, opts Options) (*Result, error) {
 	r, err := read(ctx, source, opts)
 	if err != nil {
 		return nil, err
 	}
-	b, err := r.bundle(source)
+	defer r.close()
+	if err := r.settleName(source); err != nil {
+		return nil, err
+	}
+	// Only now is helm run.
+	variants, err := r.render(ctx)
 	if err != nil {
 		return nil, err
 	}
-	compatibility, err := kube.Effective(b.Config.Kubernetes, r.objects)
-	if err != nil {
-		return nil, err
-	}
-	compatibility.Warnings = append(compatibility.Warnings, lint(r.objects)...)
-	return &Result{Bundle: b, Compatibility: compatibility, Notes: append(r.notes, imageNotes(r.meta, r.objects)...)}, nil
+	return r.build(ctx, variants)
 }
 
 // Describe returns the Result for a bundle that was packed before.
@@ -87,55 +105,89 @@ func Describe(b *bundle.Bundle) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	compatibility, err := kube.Effective(b.Config.Kubernetes, objects)
+	return describe(b, objects)
+}
+
+// describe takes the bundle's objects in every form.
+func describe(b *bundle.Bundle, all []manifest.Object) (*Result, error) {
+	compatibility, err := kube.Effective(b.Config.Kubernetes, all)
 	if err != nil {
 		return nil, err
 	}
-	return &Result{Bundle: b, Compatibility: compatibility}, nil
+	result := &Result{Bundle: b, Compatibility: compatibility}
+	seen := map[manifest.Ref]bool{}
+	for _, o := range all {
+		if _, isHook := o.Hook(); isHook && !seen[o.Ref()] {
+			seen[o.Ref()] = true
+			result.Hooks = append(result.Hooks, o)
+		}
+	}
+	return result, nil
 }
 
-// reader gathers one bundle's metadata and objects.
+// reader gathers one bundle's metadata, objects and charts.
 type reader struct {
 	opts  Options
-	meta  bundle.Metadata
 	files *fetch.Reader
 	parse manifest.Parser
-	// packed is set if the source is a file that was packed before.
-	packed *bundle.Bundle
+	// spec is empty if the source has no bundlectl.yaml.
+	spec specFile
+	meta bundle.Metadata
+	// rangeDeclared says that the Kubernetes range is the publisher's, and not a chart's.
+	rangeDeclared bool
 	// listed holds the paths under sources, each of which is read in its own turn.
 	listed []string
-	// charts holds the Chart.yaml of each chart that was read.
-	charts []helm.Metadata
 
+	// objects holds those of plain manifests and kustomizations.
 	objects []manifest.Object
-	notes   []string
+	charts  []*helm.Chart
+	// namespaces holds the charts' namespaces that the bundle creates.
+	namespaces []string
+	// packed holds the variants, if the source is a file that was packed before.
+	packed []*bundle.Bundle
+	notes  []string
 }
 
+// read reads all that a source names, and runs no helm. The caller must close the reader.
 func read(ctx context.Context, source string, opts Options) (*reader, error) {
 	files, err := fetch.New(opts.Fetch)
 	if err != nil {
 		return nil, err
 	}
 	r := &reader{opts: opts, files: files, parse: manifest.Parse}
-	if err := r.declare(nil); err != nil {
+	if err := r.read(ctx, source); err != nil {
+		r.close()
 		return nil, err
+	}
+	return r, nil
+}
+
+func (r *reader) close() {
+	for _, c := range r.charts {
+		c.Close()
+	}
+}
+
+func (r *reader) read(ctx context.Context, source string) (err error) {
+	if err := r.declare(nil); err != nil {
+		return err
 	}
 	if err := r.argument(ctx, source); err != nil {
-		return nil, err
+		return err
 	}
-	if option := opts.chartOption(); option != "" && len(r.charts) == 0 {
-		return nil, &OptionError{option, fmt.Errorf("it is for Helm charts, and %s has none", displayName(source))}
+	if option := r.opts.chartOption(); option != "" && len(r.charts) == 0 {
+		return &OptionError{option, fmt.Errorf("it is for Helm charts, and %s has none", displayName(source))}
 	}
-	if opts.SHA256 != "" && !fetch.IsURL(source) {
-		return nil, &OptionError{"sha256", fmt.Errorf("it pins a URL, and %s is not one", displayName(source))}
+	if r.opts.SHA256 != "" && !fetch.IsURL(source) {
+		return &OptionError{"sha256", fmt.Errorf("it pins a URL, and %s is not one", displayName(source))}
 	}
 	for _, pattern := range r.files.Exclude.Unused() {
 		r.notef("exclude %q matches no file", pattern)
 	}
 	r.adoptChartMetadata()
-	r.meta.Version = cmp.Or(r.meta.Version, opts.DefaultVersion)
+	r.meta.Version = cmp.Or(r.meta.Version, r.opts.DefaultVersion)
 	r.objects, err = manifest.Canonical(r.objects)
-	return r, err
+	return err
 }
 
 func (r *reader) notef(format string, args ...any) {
@@ -152,33 +204,29 @@ func (r *reader) add(objects []manifest.Object) error {
 	return nil
 }
 
-func (r *reader) bundle(source string) (*bundle.Bundle, error) {
-	if r.meta.Name == "" || r.meta.Version == "" {
-		guess := guessMetadata(source, r.objects)
-		if !r.opts.Draft {
-			return nil, missingMetadata(source, r.meta, guess)
-		}
-		r.meta.Name, r.meta.Version = cmp.Or(r.meta.Name, guess.Name), cmp.Or(r.meta.Version, guess.Version)
-		r.notef("%s does not declare both a name and a version, so it is taken as %s@%s", displayName(source), r.meta.Name, r.meta.Version)
+// settleName makes sure that the bundle has a name and a version.
+func (r *reader) settleName(source string) error {
+	if r.meta.Name != "" && r.meta.Version != "" {
+		return nil
 	}
-	if r.packed != nil && !r.opts.StandardConfigType {
-		unchanged := r.packed.Config
-		unchanged.Metadata = r.meta
-		if unchanged.Same(r.packed.Config) {
-			return r.packed, nil
-		}
+	guess := guessMetadata(source, r.objects)
+	if !r.opts.Draft {
+		return missingMetadata(source, r.meta, guess)
 	}
-	return bundle.New(r.meta, r.objects, bundle.Options{StandardConfigType: r.opts.StandardConfigType})
+	r.meta.Name, r.meta.Version = cmp.Or(r.meta.Name, guess.Name), cmp.Or(r.meta.Version, guess.Version)
+	r.notef("%s does not declare both a name and a version, so it is taken as %s@%s",
+		displayName(source), r.meta.Name, r.meta.Version)
+	return nil
 }
 
-// unpack takes a packed file's objects and metadata, so that flags can override them too.
+// unpack takes a packed file's bundles and metadata, so that options can override that too.
 func (r *reader) unpack(name string, data []byte) (err error) {
-	if r.packed, err = bundle.ReadArchive(bytes.NewReader(data)); err != nil {
+	if r.packed, err = bundle.ReadVariants(bytes.NewReader(data)); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if r.objects, err = r.packed.Objects(); err != nil {
-		return err
+	r.meta = r.packed[0].Config.Metadata
+	if r.meta.Variant != "" {
+		r.meta.Version, r.meta.Variant = bundle.BaseVersion(r.meta.Version), ""
 	}
-	r.meta = r.packed.Config.Metadata
 	return r.override()
 }

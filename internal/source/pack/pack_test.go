@@ -68,18 +68,18 @@ func TestSpecMeansWhatWasTypedAndFlagsOverrideIt(t *testing.T) {
 	dir := files{
 		"addon/bundlectl.yaml": "apiVersion: bundlectl.dev/v1\nkind: Bundle\nname: demo\nversion: 1.10\nkubernetes: 1.30\nupgradeFrom: 1.9\ndescription: >\n  Two\n  lines\n" +
 			"requires: [{name: base, version: 2.10}]\nimages: [hidden:1]\nsources: [{path: deploy/}, {path: ../common.yaml}]\nexclude: ['*-old.yaml']\n",
-		"addon/deploy/a.yaml": configMap("a"), "addon/deploy/a-old.yaml": configMap("old"), "addon/unlisted.yaml": configMap("no"), "common.yaml": configMap("common"),
+		"addon/deploy/a.yaml": configMap("a"), "addon/deploy/a-old.yaml": configMap("old"), "addon/deploy/b.yaml": configMap("b"), "addon/unlisted.yaml": configMap("no"), "common.yaml": configMap("common"),
 	}.write(t)
 	result := mustPack(t, filepath.Join(dir, "addon"), pack.Options{})
 	c := result.Bundle.Config
-	if got, want := fmt.Sprint(c.Metadata, c.Images, names(t, result)), "{demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] []  <nil>} [hidden:1]a common"; got != want {
+	if got, want := fmt.Sprint(c.Metadata, c.Images, names(t, result)), "{demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] []  <nil>} [hidden:1]a b common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if got := result.Compatibility.Effective.String(); got != ">=1.30 <1.31" {
 		t.Errorf("the range is %s", got)
 	}
-	result = mustPack(t, filepath.Join(dir, "addon", "bundlectl.yaml"), pack.Options{Name: "other", Version: "2", Kubernetes: ">=1.20", Requires: []string{"x@^1"}, Exclude: []string{"deploy/a.*", "typo"}})
-	if got, want := fmt.Sprint(result.Bundle.Config.Metadata, names(t, result)), "{other 2.0.0 Two lines >=1.20 1.9 [x@^1] [hidden:1] []  <nil>}common old"; got != want {
+	result = mustPack(t, filepath.Join(dir, "addon", "bundlectl.yaml"), pack.Options{Name: "other", Version: "2", Kubernetes: ">=1.20", Requires: []string{"x@^1"}, Exclude: []string{"deploy/b.*", "typo"}})
+	if got, want := fmt.Sprint(result.Bundle.Config.Metadata, names(t, result)), "{other 2.0.0 Two lines >=1.20 1.9 [base@2.10 x@^1] [hidden:1] []  <nil>}a common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	requireNotes(t, result, `exclude "typo" matches no file`)

@@ -70,7 +70,7 @@ func (r *reader) argument(ctx context.Context, source string) error {
 		return err
 	}
 	if slices.Contains(specNames, filepath.Base(source)) || isSpec(data) {
-		return r.spec(ctx, source, data)
+		return r.readSpec(ctx, source, data)
 	}
 	return r.content(source, data)
 }
@@ -112,10 +112,10 @@ func (r *reader) directory(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	return r.spec(ctx, path, data)
+	return r.readSpec(ctx, path, data)
 }
 
-func (r *reader) spec(ctx context.Context, path string, data []byte) error {
+func (r *reader) readSpec(ctx context.Context, path string, data []byte) error {
 	f, err := readSpec(path, data)
 	if err != nil {
 		return err
@@ -190,7 +190,7 @@ func (r *reader) local(ctx context.Context, s SourceSpec, dir string) error {
 	before := len(r.objects)
 	switch {
 	case helm.IsChart(path):
-		err = r.chart(ctx, s, dir)
+		return r.chart(ctx, s, dir)
 	case s.hasChartFields():
 		err = errChartFields
 	case !info.IsDir():

@@ -10,6 +10,8 @@ import (
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/source/fetch"
+	"bundlectl.dev/internal/source/helm"
+	"bundlectl.dev/internal/source/record"
 	"bundlectl.dev/pkg/bundle"
 )
 
@@ -44,6 +46,14 @@ type Spec struct {
 	Images []string `json:"images,omitempty"`
 	// NotImages lists what scanning takes for images, and is neither to be mirrored nor relocated.
 	NotImages []string `json:"notImages,omitempty"`
+	// Parameters are the values that each cluster may choose.
+	Parameters []record.Parameter `json:"parameters,omitempty"`
+	// Secrets are generated in each cluster. Those that a chart generates are found without this.
+	Secrets []bundle.Secret `json:"secrets,omitempty"`
+	// OptionalHooks names the pre-install hooks that a consumer of plain YAML can do without.
+	OptionalHooks []string `json:"optionalHooks,omitempty"`
+	// PublicSecrets names, as NAME or NAMESPACE/NAME, the Secrets that may be published although they look private.
+	PublicSecrets []string `json:"publicSecrets,omitempty"`
 	// AllowTemplates keeps what looks like an unrendered template, for an add-on that fills it in itself.
 	AllowTemplates bool `json:"allowTemplates,omitempty"`
 }
@@ -70,6 +80,8 @@ type SourceSpec struct {
 	CreateNamespace bool `json:"createNamespace,omitempty"`
 	// Release is the chart's release name. The default is the chart's name.
 	Release string `json:"release,omitempty"`
+	// APIVersions lists the custom APIs that every cluster serves, as GROUP/VERSION or GROUP/VERSION/KIND.
+	APIVersions []string `json:"apiVersions,omitempty"`
 }
 
 // specFile is a Spec and the place where it was read.
@@ -150,11 +162,16 @@ func (s SourceSpec) check() (field string, err error) {
 	case s.URL != "" && s.hasChartFields():
 		return "url", errChartFields
 	}
+	for _, api := range s.APIVersions {
+		if !helm.IsAPI(api) {
+			return "apiVersions", fmt.Errorf("%q is not an API such as monitoring.coreos.com/v1 or cert-manager.io/v1/Issuer", api)
+		}
+	}
 	return "", nil
 }
 
-var errChartFields = errors.New("values, namespace, createNamespace and release are for Helm charts only")
+var errChartFields = errors.New("values, namespace, createNamespace, release and apiVersions are for Helm charts only")
 
 func (s SourceSpec) hasChartFields() bool {
-	return len(s.Values) > 0 || s.Namespace != "" || s.CreateNamespace || s.Release != ""
+	return len(s.Values) > 0 || s.Namespace != "" || s.CreateNamespace || s.Release != "" || len(s.APIVersions) > 0
 }

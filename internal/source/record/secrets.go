@@ -1,0 +1,203 @@
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"bundlectl.dev/internal/source/helm"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
+)
+
+// secretFinder tells from two renders how a chart's random values are made, and where they go.
+type secretFinder struct {
+	*merged
+	recorder *recorder
+	secrets  []*bundle.Secret
+	// sources says where each value of the first render is generated.
+	sources map[string]source
+}
+
+type source struct {
+	secret *bundle.Secret
+	key    string
+	// public is set for a certificate, which may be copied out of Secrets.
+	public bool
+}
+
+// varying is a difference, with its values decoded.
+type varying struct {
+	difference
+	values [2]string
+	base64 bool
+	// key is set if the place is one of a Secret's keys.
+	key string
+}
+
+func (f *secretFinder) decode(d difference) varying {
+	v := varying{difference: d, values: [2]string{d.first, d.second}}
+	o, steps := f.objects[d.object], manifest.SplitPath(d.path)
+	if o.Group() == "" && o.Kind() == "Secret" && len(steps) == 2 && (steps[0] == "data" || steps[0] == "stringData") {
+		v.key = steps[1]
+	}
+	first, err1 := base64.StdEncoding.DecodeString(d.first)
+	second, err2 := base64.StdEncoding.DecodeString(d.second)
+	if err1 == nil && err2 == nil && ((v.key != "" && steps[0] == "data") || (v.key == "" && bytes.HasPrefix(first, []byte("-----BEGIN")))) {
+		v.values, v.base64 = [2]string{string(first), string(second)}, true
+	}
+	return v
+}
+
+// id is the same for each copy of a value.
+func (v varying) id() string { return strings.TrimSpace(v.values[0]) }
+
+// find takes the generated values out of the objects. If one cannot be generated, it returns that.
+func (f *secretFinder) find(differences []difference) (_ difference, ok bool) {
+	var all []varying
+	for _, d := range differences {
+		if d.first == "" || d.inList {
+			return d, false
+		}
+		all = append(all, f.decode(d))
+	}
+	if d, ok := f.findCertificates(all); !ok {
+		return d, false
+	}
+	for _, v := range all {
+		if _, known := f.sources[v.id()]; known || v.key == "" {
+			continue
+		}
+		random, ok := f.recorder.randomLike(v.values)
+		if declared := f.declared(v); declared != nil {
+			s := f.secret(declared.Name, f.objects[v.object].Namespace())
+			s.Random = declared.Random
+			f.sources[v.id()] = source{secret: s, key: v.key}
+		} else if ok {
+			random.Key = v.key
+			s := f.secretOf(v)
+			s.Random = append(s.Random, random)
+			f.sources[v.id()] = source{secret: s, key: v.key}
+		}
+	}
+	for _, v := range all {
+		from, known := f.sources[v.id()]
+		if !known || (v.key == "" && !from.public) {
+			return v.difference, false
+		}
+		o := f.objects[v.object]
+		if v.key != from.key || o.Name() != from.secret.Name || o.Namespace() != from.secret.Namespace {
+			from.secret.Copies = append(from.secret.Copies, bundle.Copy{Key: from.key, To: f.field(v.difference), Base64: v.base64})
+		}
+		f.objects[v.object] = o.Without(v.path)
+	}
+	return difference{}, true
+}
+
+// declared returns the declaration in bundlectl.yaml that says how a key is generated.
+func (f *secretFinder) declared(v varying) *bundle.Secret {
+	o := f.objects[v.object]
+	for _, s := range f.recorder.Secrets {
+		if s.Name == o.Name() && (s.Namespace == "" || s.Namespace == o.Namespace()) &&
+			slices.ContainsFunc(s.Random, func(r bundle.Random) bool { return r.Key == v.key }) {
+			return &s
+		}
+	}
+	return nil
+}
+
+func (f *secretFinder) secretOf(v varying) *bundle.Secret {
+	return f.secret(f.objects[v.object].Name(), f.objects[v.object].Namespace())
+}
+
+func (f *secretFinder) secret(name, namespace string) *bundle.Secret {
+	for _, s := range f.secrets {
+		if s.Name == name && s.Namespace == namespace {
+			return s
+		}
+	}
+	f.secrets = append(f.secrets, &bundle.Secret{Name: name, Namespace: namespace})
+	return f.secrets[len(f.secrets)-1]
+}
+
+const (
+	digits = "0123456789"
+	lower  = "abcdefghijklmnopqrstuvwxyz"
+	upper  = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	// punctuation is the rest of what randAscii draws from.
+	punctuation = " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~"
+)
+
+var uuid = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+
+// randomLike describes a generator that could have made both values. Two
+// samples can lack a class of characters by chance, so a narrow alphabet is
+// taken only where the chart's text calls for it too.
+func (r *recorder) randomLike(values [2]string) (_ bundle.Random, ok bool) {
+	first, second := values[0], values[1]
+	if len(first) != len(second) {
+		return bundle.Random{}, false
+	} else if uuid.MatchString(first) && uuid.MatchString(second) {
+		return bundle.Random{Format: "uuid"}, true
+	} else if sharesAnEnd(strings.TrimRight(first, "="), strings.TrimRight(second, "=")) {
+		return bundle.Random{}, false
+	}
+	calls := func(function string, length int) bool {
+		pattern := fmt.Sprintf(`\b%s\b(\s+%d\b|\s*[^\s\d]|\s*$)`, function, length)
+		return slices.ContainsFunc(r.Charts, func(c *helm.Chart) bool { return c.Calls(function, pattern) })
+	}
+	within := func(alphabet string) bool { return strings.Trim(first+second, alphabet) == "" }
+	plainFirst, err1 := base64.StdEncoding.DecodeString(first)
+	plainSecond, err2 := base64.StdEncoding.DecodeString(second)
+	if n := len(plainFirst); err1 == nil && err2 == nil {
+		isText := strings.Trim(string(plainFirst)+string(plainSecond), digits+lower+upper+punctuation) == ""
+		if calls("randBytes", n) || (isText && n > 6) {
+			return bundle.Random{Length: n, Format: "base64"}, true
+		}
+	}
+	n := len(first)
+	letters := upper + lower
+	if within(digits+lower) && calls("lower", 0) {
+		letters = lower
+	} else if within(digits+upper) && calls("upper", 0) {
+		letters = upper
+	}
+	switch {
+	case within(digits) && (calls("randNumeric", n) || calls("randInt", 0) || n > 8):
+		return bundle.Random{Length: n, Alphabet: digits}, true
+	case within(digits+"abcdef") && n > 8:
+		return bundle.Random{Length: n, Alphabet: digits + "abcdef"}, true
+	case within(letters) && calls("randAlpha", n):
+		return bundle.Random{Length: n, Alphabet: letters}, true
+	case within(digits+letters) && letters != upper+lower:
+		return bundle.Random{Length: n, Alphabet: letters + digits}, true
+	case calls("randAscii", n) && (!within(digits+letters) || !calls("randAlphaNum", n)):
+		return bundle.Random{Length: n, Alphabet: upper + lower + digits + punctuation}, true
+	}
+	return bundle.Random{Length: n}, within(digits + letters)
+}
+
+// sharesAnEnd reports whether two strings start or end alike for longer than chance would have it.
+func sharesAnEnd(a, b string) bool {
+	const n = 6
+	return min(len(a), len(b)) > n && (a[:n] == b[:n] || a[len(a)-n:] == b[len(b)-n:])
+}
+
+// withoutDeclaredKeys drops the values that a Secret ships under keys which are declared to be generated.
+func (r *recorder) withoutDeclaredKeys(objects []manifest.Object) []manifest.Object {
+	for _, s := range r.Secrets {
+		for i, o := range objects {
+			if o.ID() != (manifest.ID{Kind: "Secret", Namespace: cmp.Or(s.Namespace, o.Namespace()), Name: s.Name}) {
+				continue
+			}
+			for _, key := range s.Keys() {
+				objects[i] = objects[i].Without(manifest.JoinPath("/data", key)).Without(manifest.JoinPath("/stringData", key))
+			}
+		}
+	}
+	return objects
+}
