@@ -120,9 +120,16 @@ func (r *resolver) fromPath(ctx context.Context, item *addon.Item, path, root st
 	}
 	opts.Root = root
 	result, err := pack.Source(ctx, path,
-		pack.Options{Name: item.Name, DefaultVersion: defaultVersion(item), Fetch: opts})
+		pack.Options{Name: item.Name, DefaultVersion: defaultVersion(item), Unpublished: true, Fetch: opts})
 	if err != nil {
 		return nil, err
+	}
+	if len(result.Variants) > 0 && r.cluster.Kubernetes.IsZero() {
+		return nil, errors.New("what it renders depends on the Kubernetes version, and none was given")
+	} else if len(result.Variants) > 0 {
+		if result = result.For(r.cluster.Kubernetes); result == nil {
+			return nil, fmt.Errorf("%w: it does not render for Kubernetes %s", channel.ErrNothingFits, r.cluster.Kubernetes)
+		}
 	}
 	return result.Bundle, nil
 }

@@ -136,6 +136,9 @@ func allowBareVersions(s *jsonschema.Schema) {
 		if p.Key == "version" || p.Key == "kubernetes" || p.Key == "upgradeFrom" {
 			p.Value.Type, p.Value.AnyOf = "", []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}
 		}
+		if p.Key == "default" || p.Key == "example" { // a parameter's, of any of its types
+			p.Value.Type, p.Value.AnyOf = "", []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}
+		}
 		allowBareVersions(p.Value)
 	}
 }
