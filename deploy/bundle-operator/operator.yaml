@@ -21,6 +21,31 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 subjects:
 - {kind: ServiceAccount, name: bundle-operator, namespace: bundlectl-system}
 ---
+# GKE admits critical pods outside kube-system only where a quota covers them.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: bundle-operator-critical-pods
+  namespace: bundlectl-system
+spec:
+  hard: {pods: "100"}
+  scopeSelector:
+    matchExpressions:
+    - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical]}
+---
+# For Prometheus to find the metrics.
+apiVersion: v1
+kind: Service
+metadata:
+  name: bundle-operator
+  namespace: bundlectl-system
+  labels: {app.kubernetes.io/name: bundle-operator}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: bundle-operator}
+  ports:
+  - {name: metrics, port: 9780}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -30,8 +55,11 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: bundle-operator}
+  # The old pod stays until the new one has run this long, so a bad upgrade leaves
+  # an operator to undo it. One that cannot reach its Addons exits sooner.
+  minReadySeconds: 15
   strategy:
-    rollingUpdate: {maxSurge: 0, maxUnavailable: 1} # two pods cannot have one node's ports
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
       labels: {app.kubernetes.io/name: bundle-operator}
@@ -58,7 +86,8 @@ spec:
       containers:
       - name: operator
         image: bundle-operator:0.1.0
-        args: ["--metrics-listen=:9780", "--probe-listen=127.0.0.1:9781"]
+        # Two pods may share a node's ports, so only the leader listens, and there are no probes.
+        args: ["--metrics-listen=:9780", "--probe-listen="]
         env:
         - name: POD_NAMESPACE
           valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -67,12 +96,6 @@ spec:
         # KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT.
         envFrom:
         - secretRef: {name: bundle-operator-env, optional: true}
-        ports:
-        - {name: metrics, containerPort: 9780}
-        livenessProbe:
-          httpGet: {host: 127.0.0.1, port: 9781, path: /healthz}
-        readinessProbe:
-          httpGet: {host: 127.0.0.1, port: 9781, path: /readyz}
         resources:
           requests: {cpu: 20m, memory: 128Mi}
         securityContext:
@@ -220,6 +243,7 @@ spec:
                         name=NAME or *.
                       items:
                         type: string
+                      minItems: 1
                       type: array
                     target:
                       description: Target selects objects as kustomize does.
@@ -259,14 +283,32 @@ spec:
               namespace:
                 description: Move the add-on to this namespace.
                 type: string
+              noHooks:
+                description: Run no hooks.
+                type: boolean
               oci:
                 description: 'A bundle in a registry: oci://HOST/PATH:TAG or oci://HOST/PATH@DIGEST.'
                 type: string
               parameters:
                 additionalProperties:
-                  type: string
-                description: Values for the parameters that the bundle declares.
+                  x-kubernetes-preserve-unknown-fields: true
+                description: 'Values for the parameters that the bundle declares:
+                  strings, integers or booleans.'
                 type: object
+              parametersFrom:
+                description: |-
+                  ConfigMaps in the operator's namespace whose keys are values for parameters. Keys
+                  that no parameter has are ignored. A later ConfigMap wins, and parameters wins over all.
+                items:
+                  description: ParameterSource names a ConfigMap.
+                  properties:
+                    name:
+                      minLength: 1
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
               patches:
                 description: Patches, applied in order. One that matches nothing is
                   an error.
@@ -327,6 +369,10 @@ spec:
                   - name
                   type: object
                 type: array
+              rollbackOnFailure:
+                description: Go back to the last healthy version when a change fails,
+                  and do not try that change again.
+                type: boolean
               secrets:
                 description: Secrets that are generated in the cluster once, and kept
                   across upgrades.
@@ -355,11 +401,12 @@ spec:
                             type: string
                           type: array
                         isCA:
-                          description: Make a CA, which later Secrets may name as
-                            their issuer.
+                          description: Make it a self-signed CA, which other Secrets
+                            may name as their issuer.
                           type: boolean
                         issuer:
-                          description: The generated Secret whose CA signs it.
+                          description: The generated Secret, listed before this one,
+                            whose CA signs it.
                           type: string
                         keyKey:
                           description: The default is tls.key.
@@ -375,49 +422,6 @@ spec:
                             years.
                           type: string
                       type: object
-                    copies:
-                      description: Other places where a key's value goes.
-                      items:
-                        description: Copy is another place for one of a generated
-                          Secret's values.
-                        properties:
-                          base64:
-                            description: The place holds the value in base64.
-                            type: boolean
-                          key:
-                            type: string
-                          to:
-                            description: Field is a place in one of the add-on's objects.
-                            properties:
-                              object:
-                                description: ObjectRef names one of the add-on's objects.
-                                properties:
-                                  group:
-                                    type: string
-                                  hook:
-                                    description: A hook's helm.sh/hook annotation.
-                                    type: string
-                                  kind:
-                                    type: string
-                                  name:
-                                    type: string
-                                  namespace:
-                                    type: string
-                                required:
-                                - kind
-                                - name
-                                type: object
-                              path:
-                                description: A JSON pointer.
-                                type: string
-                            required:
-                            - object
-                            type: object
-                        required:
-                        - key
-                        - to
-                        type: object
-                      type: array
                     name:
                       type: string
                     namespace:
@@ -447,36 +451,6 @@ spec:
                         - key
                         type: object
                       type: array
-                    restarts:
-                      description: Checksum annotations that change with the values.
-                      items:
-                        description: Field is a place in one of the add-on's objects.
-                        properties:
-                          object:
-                            description: ObjectRef names one of the add-on's objects.
-                            properties:
-                              group:
-                                type: string
-                              hook:
-                                description: A hook's helm.sh/hook annotation.
-                                type: string
-                              kind:
-                                type: string
-                              name:
-                                type: string
-                              namespace:
-                                type: string
-                            required:
-                            - kind
-                            - name
-                            type: object
-                          path:
-                            description: A JSON pointer.
-                            type: string
-                        required:
-                        - object
-                        type: object
-                      type: array
                   required:
                   - name
                   type: object
@@ -490,6 +464,10 @@ spec:
                 description: Stop all changes, and remove the protection. Health is
                   still reported.
                 type: boolean
+              timeout:
+                description: How long a change, or a hook, may take before it counts
+                  as failed. The default is 10m.
+                type: string
               trust:
                 description: Accept only heads that are signed.
                 properties:
@@ -524,6 +502,24 @@ spec:
           status:
             description: Status is what the operator last found.
             properties:
+              changes:
+                additionalProperties:
+                  items:
+                    description: Change identifies one write to a channel.
+                    properties:
+                      id:
+                        type: string
+                      until:
+                        format: int64
+                        type: integer
+                    required:
+                    - id
+                    - until
+                    type: object
+                  type: array
+                description: The latest changes that each of those sequences includes.
+                  A head that lacks one is refused.
+                type: object
               conditions:
                 description: Healthy is about what runs, and Synced about whether
                   that is what the spec asks for.
@@ -585,6 +581,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              contested:
+                description: The fields that another manager keeps changing, and the
+                  operator keeps setting back.
+                items:
+                  type: string
+                type: array
               dependencies:
                 description: The add-ons that were installed for it.
                 items:
@@ -624,6 +626,11 @@ spec:
                 description: The highest sequence for each origin, channel and set
                   of trusted keys. A head below it is refused.
                 type: object
+              since:
+                description: When the version, or the reason of the Healthy condition,
+                  last changed.
+                format: date-time
+                type: string
               version:
                 description: The installed version.
                 type: string
@@ -632,6 +639,9 @@ spec:
                 items:
                   type: string
                 type: array
+              yanked:
+                description: Why the installed version is yanked, if it is.
+                type: string
             type: object
         required:
         - spec

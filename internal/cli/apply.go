@@ -39,6 +39,7 @@ An apply that was interrupted is finished by the next.`,
 				return usagef("--prune removes every add-on that a list does not name, " +
 					"so it needs -f or --lock with a file that is not empty")
 			}
+			flags.Wait = flags.Wait || flags.RollbackOnFailure
 			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
@@ -64,7 +65,10 @@ An apply that was interrupted is finished by the next.`,
 	cmd.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm installed")
 	cmd.Flags().BoolVar(&flags.Recreate, "recreate", false,
 		"delete and recreate an object when an immutable field changes")
-	cmd.Flags().BoolVar(&flags.RerunJobs, "rerun-jobs", false, "run the add-ons' Jobs again")
+	cmd.Flags().BoolVar(&flags.RerunJobs, "rerun-jobs", false,
+		"run the add-ons' Jobs and upgrade hooks again, and retry a version that was rolled back")
+	cmd.Flags().BoolVar(&flags.RollbackOnFailure, "rollback-on-failure", false,
+		"wait, and go back to the last healthy version if an add-on fails")
 	cmd.Flags().BoolVar(&flags.Prune, "prune", false,
 		"delete installed add-ons that the list neither names nor requires")
 	return cmd

@@ -21,6 +21,7 @@ type installFlags struct {
 func (f *installFlags) add(cmd *cobra.Command) {
 	addKubeconfigFlags(cmd, &f.target)
 	cmd.Flags().DurationVar(&f.Timeout, "timeout", 5*time.Minute, "the longest `time` that any one wait may take")
+	cmd.Flags().BoolVar(&f.NoHooks, "no-hooks", false, "run no Helm hooks")
 	cmd.Flags().BoolVar(&f.Allow.CRDs, "delete-crds", false,
 		"delete CRDs that are no longer wanted, and every resource of their kinds")
 	cmd.Flags().BoolVar(&f.Allow.Namespaces, "delete-namespaces", false,

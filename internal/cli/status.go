@@ -88,6 +88,9 @@ func printStatus(p *printer, status *apply.Status) {
 		if !health.Healthy() {
 			reason = health.Reason + ": " + reason
 		}
+		if addon.Failed != nil {
+			reason += "; " + addon.Failed.String()
+		}
 		if addon.Held != "" {
 			reason += "; " + addon.Held
 		}

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -29,7 +30,8 @@ func TestAnAddonHasTheFieldsOfAListItem(t *testing.T) {
 		t.Fatal(err)
 	}
 	want := jsonFields("", reflect.TypeOf(spec))
-	want = slices.DeleteFunc(want, func(field string) bool { return field == ".patches.path" }) // names a local file
+	// One names a local file, and the others are for a bundle's install plan.
+	want = slices.DeleteFunc(want, regexp.MustCompile(`^\.(patches\.path|secrets\.copies|secrets\.restarts)`).MatchString)
 	if diff := cmp.Diff(want, jsonFields("", reflect.TypeFor[Item]())); diff != "" {
 		t.Errorf("a list's item (-) and an Addon (+) differ:\n%s", diff)
 	}

@@ -2,6 +2,9 @@ package operator
 
 import (
 	"encoding/json"
+	"fmt"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 
 	"bundlectl.dev/internal/addon"
 )
@@ -31,8 +34,8 @@ type Item struct {
 	ConfigMap *ConfigMapRef `json:"configMap,omitempty"`
 	// Add-ons to wait for, beside those that the bundle names.
 	Requires []Requirement `json:"requires,omitempty"`
-	// Values for the parameters that the bundle declares.
-	Parameters map[string]string `json:"parameters,omitempty"`
+	// Values for the parameters that the bundle declares: strings, integers or booleans.
+	Parameters map[string]apiextensionsv1.JSON `json:"parameters,omitempty"`
 	// Move the add-on to this namespace.
 	Namespace string `json:"namespace,omitempty"`
 	// Labels for every object, but not for pod templates or selectors.
@@ -47,8 +50,22 @@ type Item struct {
 	IgnoreFields []IgnoredFields `json:"ignoreFields,omitempty"`
 }
 
-// listSpec converts by way of JSON, in which the two types are the same.
+// listSpec converts by way of JSON, in which the two types are the same but for their parameters.
 func (i Item) listSpec() (spec addon.Spec, err error) {
+	for name, value := range i.Parameters {
+		text := string(value.Raw)
+		switch {
+		case text == "" || text[0] == '{' || text[0] == '[':
+			return spec, fmt.Errorf("parameters.%s must be a string, an integer or a boolean", name)
+		case text[0] == '"':
+			_ = json.Unmarshal(value.Raw, &text) // the server has checked it
+		}
+		if spec.Parameters == nil {
+			spec.Parameters = map[string]string{}
+		}
+		spec.Parameters[name] = text
+	}
+	i.Parameters = nil
 	data, err := json.Marshal(i)
 	if err != nil {
 		return spec, err
@@ -96,6 +113,7 @@ type Patch struct {
 type IgnoredFields struct {
 	Target Target `json:"target"`
 	// JSON pointers, in which a list's item is an index, name=NAME or *.
+	// +kubebuilder:validation:MinItems=1
 	Paths []string `json:"paths"`
 }
 
@@ -121,35 +139,6 @@ type Secret struct {
 	Random []Random `json:"random,omitempty"`
 	// Fills ca.crt, tls.crt and tls.key.
 	Certificate *Certificate `json:"certificate,omitempty"`
-	// Other places where a key's value goes.
-	Copies []Copy `json:"copies,omitempty"`
-	// Checksum annotations that change with the values.
-	Restarts []Field `json:"restarts,omitempty"`
-}
-
-// Copy is another place for one of a generated Secret's values.
-type Copy struct {
-	Key string `json:"key"`
-	To  Field  `json:"to"`
-	// The place holds the value in base64.
-	Base64 bool `json:"base64,omitempty"`
-}
-
-// Field is a place in one of the add-on's objects.
-type Field struct {
-	Object ObjectRef `json:"object"`
-	// A JSON pointer.
-	Path string `json:"path,omitempty"`
-}
-
-// ObjectRef names one of the add-on's objects.
-type ObjectRef struct {
-	Group     string `json:"group,omitempty"`
-	Kind      string `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
-	// A hook's helm.sh/hook annotation.
-	Hook string `json:"hook,omitempty"`
 }
 
 // Random is one random value.
@@ -167,7 +156,7 @@ type Random struct {
 
 // +kubebuilder:object:generate=true
 
-// Certificate is a serving certificate, signed by a CA that is made for it.
+// Certificate is a serving certificate. Unless it says otherwise, a CA is made for it.
 type Certificate struct {
 	// The Service that it is for. Webhooks and APIServices that call it get the CA.
 	Service  string   `json:"service,omitempty"`
@@ -177,10 +166,10 @@ type Certificate struct {
 	// The default is the Secret's name.
 	CommonName  string   `json:"commonName,omitempty"`
 	IPAddresses []string `json:"ipAddresses,omitempty"`
-	// Make a CA, which later Secrets may name as their issuer.
+	// Make it a self-signed CA, which other Secrets may name as their issuer.
 	IsCA       bool `json:"isCA,omitempty"`
 	SelfSigned bool `json:"selfSigned,omitempty"`
-	// The generated Secret whose CA signs it.
+	// The generated Secret, listed before this one, whose CA signs it.
 	Issuer string `json:"issuer,omitempty"`
 	// The default is tls.crt.
 	CertKey string `json:"certKey,omitempty"`

@@ -8,6 +8,7 @@ package operator
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -25,9 +27,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/cluster/apply"
 )
@@ -54,6 +58,9 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 
+	if err := checkAccess(ctx, config); err != nil {
+		return err
+	}
 	scheme := runtime.NewScheme()
 	if err := clientscheme.AddToScheme(scheme); err != nil {
 		return err
@@ -71,7 +78,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 			DefaultTransform:     cache.TransformStripManagedFields(),
 			ByObject:             map[client.Object]cache.ByObject{&Addon{}: {Label: labels.Everything()}},
 		},
-		Metrics:                       metricsserver.Options{BindAddress: cmp.Or(opts.MetricsAddress, "0")},
+		Metrics:                       metricsserver.Options{BindAddress: "0"}, // serveMetrics does it,
 		HealthProbeBindAddress:        opts.ProbeAddress,
 		LeaderElection:                true,
 		LeaderElectionID:              "bundle-operator",
@@ -95,7 +102,8 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	}
 	r := &reconciler{
 		Options: opts, config: config, client: direct, cluster: cluster,
-		events: mgr.GetEventRecorder("bundle-operator"), watcher: &watcher{cache: mgr.GetCache()},
+		metrics: &collector{managed: map[string]observation{}},
+		events:  mgr.GetEventRecorder("bundle-operator"), watcher: &watcher{cache: mgr.GetCache()},
 	}
 	err = builder.ControllerManagedBy(mgr).
 		For(&Addon{}, builder.WithPredicates(
@@ -108,5 +116,34 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	if err != nil {
 		return err
 	}
+	err = cmp.Or(metrics.Registry.Register(r.metrics), mgr.Add(manager.RunnableFunc(r.observeCluster)))
+	if err == nil && opts.MetricsAddress != "" {
+		err = mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+			return serveMetrics(ctx, opts.MetricsAddress, opts.Log)
+		}))
+	}
+	if err != nil {
+		return err
+	}
 	return mgr.Start(ctx)
+}
+
+// checkAccess ends an operator that could not do its work, well within the
+// minReadySeconds after which its pod would replace one that can.
+func checkAccess(ctx context.Context, config *rest.Config) error {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	addons, err := metadata.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	for {
+		_, err := addons.Resource(groupVersion.WithResource("addons")).List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil {
+			return nil
+		}
+		if retry.Sleep(ctx, time.Second) != nil {
+			return fmt.Errorf("list the Addons, whose CRD is in the operator's manifest: %w", err)
+		}
+	}
 }

@@ -1,11 +1,13 @@
 package operator
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -31,19 +33,58 @@ const allowEdit = `request.userInfo.username in %s || request.userInfo.username.
 has(request.userInfo.groups) &&
 request.userInfo.groups.exists(g, g in ['system:nodes', 'system:serviceaccounts:kube-system'])`
 
+// onlyRestarts holds for the edit that `kubectl rollout restart` makes.
+var onlyRestarts = strings.Join([]string{
+	"request.operation == 'UPDATE' && request.resource.group == 'apps' && has(object.spec) && has(object.spec.template)",
+	sameExcept("metadata", "generation", "managedFields"),
+	sameExcept("spec", "template"),
+	sameExcept("spec.template", "metadata"),
+	sameExcept("spec.template.metadata", "annotations"),
+	sameExcept("spec.template.metadata.?annotations.orValue({})", "kubectl.kubernetes.io/restartedAt"),
+}, " &&\n")
+
+// sameExcept returns a CEL test that an update leaves a map as it is, but for some keys.
+func sameExcept(path string, keys ...string) string {
+	return fmt.Sprintf("object.%[1]s.all(k, k in %[2]s || k in oldObject.%[1]s && object.%[1]s[k] == oldObject.%[1]s[k]) "+
+		"&& oldObject.%[1]s.all(k, k in %[2]s || k in object.%[1]s)", path, celList(keys))
+}
+
 // policyNames are those for the objects themselves, and for their scale
 // subresource, which carries no labels to select by.
-func policyNames(addon *Addon) (objects, scale string) {
-	return addon.Name + ".protect.bundlectl.dev", addon.Name + ".scale.protect.bundlectl.dev"
+func policyNames(a *Addon) (objects, scale string) {
+	return a.Name + ".protect.bundlectl.dev", a.Name + ".scale.protect.bundlectl.dev"
+}
+
+// applyAndProtect protects first as well if the add-on has hooks with accounts, which may edit its objects.
+func (r *reconciler) applyAndProtect(ctx context.Context, a *Addon, s *state) error {
+	var err error
+	if len(s.hookAccounts(a)) > 0 {
+		err = r.protect(ctx, a, s)
+	}
+	return errors.Join(r.apply(ctx, a, s), cmp.Or(err, r.protect(ctx, a, s)))
+}
+
+func (s *state) hookAccounts(a *Addon) (users []string) {
+	if s.accepted == nil {
+		return nil
+	}
+	for _, chosen := range s.accepted.selection.Addons {
+		for _, o := range chosen.Hooks {
+			if chosen.Name == a.Name && o.Kind() == "ServiceAccount" {
+				users = append(users, accountUser(cmp.Or(o.Namespace(), "default")+"/"+o.Name()))
+			}
+		}
+	}
+	return users
 }
 
 // protect makes the admission policies of an Addon, or removes them. It acts as
 // the operator, so that an add-on's own account needs no right to them.
-func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error {
-	if !addon.Spec.Protect || addon.Spec.Suspend || addon.DeletionTimestamp != nil {
-		return r.unprotect(ctx, addon, s)
+func (r *reconciler) protect(ctx context.Context, a *Addon, s *state) error {
+	if !a.Spec.Protect || a.Spec.Suspend || a.DeletionTimestamp != nil {
+		return r.unprotect(ctx, a, s)
 	}
-	inv, err := r.cluster.Inventory(ctx, addon.Name)
+	inv, err := r.cluster.Inventory(ctx, a.Name)
 	if inv == nil {
 		return err
 	}
@@ -56,9 +97,9 @@ func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error 
 	if err := r.client.Create(ctx, self); err != nil {
 		return fmt.Errorf("protect: ask who the operator is: %w", err)
 	}
-	users := slices.Concat([]string{self.Status.UserInfo.Username, "system:apiserver"}, addon.Spec.ProtectExcept)
-	if addon.Spec.ServiceAccount != "" {
-		users = append(users, accountUser(addon.Spec.ServiceAccount))
+	users := slices.Concat([]string{self.Status.UserInfo.Username, "system:apiserver"}, a.Spec.ProtectExcept, s.hookAccounts(a))
+	if a.Spec.ServiceAccount != "" {
+		users = append(users, accountUser(a.Spec.ServiceAccount))
 	}
 	scalable := []string{}
 	for _, e := range inv.Current() {
@@ -71,15 +112,15 @@ func (r *reconciler) protect(ctx context.Context, addon *Addon, s *state) error 
 			scalable = append(scalable, "statefulsets/"+e.Namespace+"/"+e.Name)
 		}
 	}
-	byLabel := applymeta.LabelSelector().WithMatchLabels(map[string]string{apply.AddonLabel: addon.Name})
+	byLabel := applymeta.LabelSelector().WithMatchLabels(map[string]string{apply.AddonLabel: a.Name})
 	byName := admission.MatchCondition().WithName("of-the-add-on").WithExpression(
 		"request.resource.resource + '/' + request.namespace + '/' + request.name in " + celList(scalable))
-	objects, scale := policyNames(addon)
-	objectsPolicy := denyEdits(addon, users, editsOf("*", "*").WithObjectSelector(byLabel))
-	scalePolicy := denyEdits(addon, users, editsOf("apps", "deployments/scale", "statefulsets/scale"))
+	objects, scale := policyNames(a)
+	objectsPolicy := denyEdits(a, users, editsOf("*", "*").WithObjectSelector(byLabel))
+	scalePolicy := denyEdits(a, users, editsOf("apps", "deployments/scale", "statefulsets/scale"))
 	return errors.Join(
-		r.applyPolicy(ctx, addon, objects, objectsPolicy),
-		r.applyPolicy(ctx, addon, scale, scalePolicy.WithMatchConditions(byName)),
+		r.applyPolicy(ctx, a, objects, objectsPolicy),
+		r.applyPolicy(ctx, a, scale, scalePolicy.WithMatchConditions(byName)),
 	)
 }
 
@@ -94,9 +135,11 @@ func editsOf(group string, resources ...string) *matchSpec {
 		WithAPIGroups(group).WithAPIVersions("*").WithResources(resources...))
 }
 
-func denyEdits(addon *Addon, except []string, match *matchSpec) *policySpec {
-	message := "the Addon " + addon.Name + " protects this object: change the Addon, or set its spec.suspend first"
-	validation := admission.Validation().WithExpression(fmt.Sprintf(allowEdit, celList(except))).
+func denyEdits(a *Addon, except []string, match *matchSpec) *policySpec {
+	message := fmt.Sprintf("the Addon %[1]s protects this object: change the Addon, or set its spec.suspend first; "+
+		"if the operator is down, run: kubectl delete validatingadmissionpolicybinding -l %[2]s=%[1]s",
+		a.Name, apply.AddonLabel)
+	validation := admission.Validation().WithExpression(fmt.Sprintf(allowEdit, celList(except)) + " ||\n" + onlyRestarts).
 		WithReason(metav1.StatusReasonForbidden).WithMessage(message)
 	return admission.ValidatingAdmissionPolicySpec().WithMatchConstraints(match).WithValidations(validation)
 }
@@ -107,10 +150,10 @@ func celList(items []string) string {
 	return string(text)
 }
 
-func (r *reconciler) applyPolicy(ctx context.Context, addon *Addon, name string, spec *policySpec) error {
-	labels := map[string]string{apply.AddonLabel: addon.Name}
+func (r *reconciler) applyPolicy(ctx context.Context, a *Addon, name string, spec *policySpec) error {
+	labels := map[string]string{apply.AddonLabel: a.Name}
 	owner := applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind("Addon").
-		WithName(addon.Name).WithUID(addon.UID)
+		WithName(a.Name).WithUID(a.UID)
 	policy := admission.ValidatingAdmissionPolicy(name).WithLabels(labels).WithOwnerReferences(owner).WithSpec(spec)
 	deny := admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(name).WithValidationActions(admissionv1.Deny)
 	binding := admission.ValidatingAdmissionPolicyBinding(name).WithLabels(labels).WithOwnerReferences(owner).
@@ -126,11 +169,11 @@ func (r *reconciler) applyPolicy(ctx context.Context, addon *Addon, name string,
 	return nil
 }
 
-func (r *reconciler) unprotect(ctx context.Context, addon *Addon, s *state) error {
+func (r *reconciler) unprotect(ctx context.Context, a *Addon, s *state) error {
 	if s.unprotected {
 		return nil
 	}
-	objects, scale := policyNames(addon)
+	objects, scale := policyNames(a)
 	for _, kind := range []schema.GroupVersionKind{bindingKind, policyKind} {
 		for _, name := range []string{objects, scale} {
 			u := &unstructured.Unstructured{}

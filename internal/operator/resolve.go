@@ -1,200 +1,214 @@
 package operator
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"bundlectl.dev/internal/addon"
-	"bundlectl.dev/internal/addon/choose"
-	"bundlectl.dev/internal/addon/customize"
 	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
 )
 
-const defaultInterval = 5 * time.Minute
+const (
+	// A resolution that takes longer than resolveWait goes on in the background,
+	// so that a source which does not answer holds up no worker.
+	resolveWait    = time.Second
+	resolveTimeout = 10 * time.Minute
+	// resolutionsPerSource bounds the memory that a start with many Addons takes.
+	resolutionsPerSource = 2
+)
 
-var errInvalid = errors.New("invalid spec")
+var (
+	errInvalid = errors.New("invalid spec")
+	// errResolving stands for the outcome of a changed Addon's first resolution until that has ended.
+	errResolving = errors.New("waiting for the source to answer")
+)
 
-// resolution is the outcome of the last attempts to resolve an Addon.
-type resolution struct {
-	// selection is the last good one, and replaces what was installed then.
-	selection *addon.Selection
-	replaces  map[string]digest.Digest
-	head      *channel.Head
-	blobs     map[digest.Digest][]byte
-	sequences sequences
+// resolver holds the resolutions of one Addon.
+type resolver struct {
+	// running is the one under way, and accepted the last good one. Either may be nil.
+	running, accepted *resolution
+	positions         positions
+	// channel is the last that was read, even if nothing in it fits.
+	channel *channel.Channel
 
-	// asked is what the last attempt was for, err how it ended, and due the time of the next.
-	asked    string
+	// inputs is what the last attempt was for, err how it ended, and due the time of the next.
+	inputs   string
 	err      error
 	due      time.Time
-	attempts int
+	failures int
 }
 
-// resolveIfDue resolves when the interval is up, and at once when the Addon or
-// the cluster's version has changed. It returns the last attempt's error.
-func (r *reconciler) resolveIfDue(ctx context.Context, addon *Addon, s *state) error {
-	interval, err := addon.interval()
+// resolution is one attempt to turn an Addon into objects.
+type resolution struct {
+	addon      *Addon
+	cluster    addon.Cluster
+	parameters map[string]string
+	cancel     context.CancelFunc
+	done       chan struct{}
+
+	// These may be read once done is closed.
+	selection *addon.Selection
+	channel   *channel.Channel
+	blobs     map[digest.Digest][]byte
+	positions positions
+	err       error
+	ended     time.Time
+
+	// replaces holds what was installed when the resolution was accepted.
+	replaces map[string]digest.Digest
+}
+
+// resolveIfDue resolves when the interval is up, and at once when the Addon, its
+// parameters or the cluster's version have changed. It returns the last attempt's error.
+func (r *reconciler) resolveIfDue(ctx context.Context, a *Addon, s *state) error {
+	interval, next, err := r.newResolution(ctx, a)
 	if err != nil {
-		s.due = time.Now().Add(r.Resync)
+		s.stop()
+		s.failures++
+		s.due = time.Now().Add(backoff(s.failures))
 		return err
 	}
-	version, err := r.cluster.Version(ctx)
-	if err != nil {
-		s.due = time.Now().Add(firstRetry)
-		return err
+	if inputs := fmt.Sprint(a.Generation, a.Annotations, next.cluster.Kubernetes, next.parameters); inputs != s.inputs {
+		s.stop()
+		s.inputs, s.err, s.due = inputs, errResolving, time.Time{}
 	}
-	asked := fmt.Sprint(addon.Generation, addon.Annotations, version)
-	if asked == s.asked && time.Now().Before(s.due) {
+	if s.running == nil && !time.Now().Before(s.due) {
+		if err := r.start(ctx, next, s); err != nil {
+			s.due = time.Now().Add(firstRetry)
+			return err
+		}
+	}
+	if s.running == nil || !s.running.hasEnded() {
 		return s.err
 	}
-	s.asked, s.err = asked, r.resolve(ctx, addon, s, version)
-	if s.attempts++; s.err == nil {
-		s.attempts = 0
+	s.err = r.accept(ctx, a, s)
+	s.failures++
+	if s.err == nil {
+		s.failures = 0
 	} else {
-		interval = min(interval, backoff(s.attempts))
+		interval = min(interval, backoff(s.failures))
 	}
 	s.due = time.Now().Add(wait.Jitter(interval, 0.1)) // a fleet must not ask all at once
 	return s.err
 }
 
-func (a *Addon) interval() (time.Duration, error) {
-	if a.Spec.Interval == "" {
-		return defaultInterval, nil
+func (r *reconciler) newResolution(ctx context.Context, a *Addon) (interval time.Duration, res *resolution, err error) {
+	interval, err = duration("interval", a.Spec.Interval, 5*time.Minute)
+	if err != nil {
+		return 0, nil, err
 	}
-	interval, err := trust.ParseDuration(a.Spec.Interval)
-	if err != nil || interval < time.Second {
-		return 0, fmt.Errorf("%w: interval %q is not a duration of a second or more, such as 5m", errInvalid, a.Spec.Interval)
+	res = &resolution{addon: a.DeepCopy(), done: make(chan struct{})}
+	res.cluster, err = r.cluster.Facts(ctx, "")
+	if err != nil {
+		return 0, nil, err
 	}
-	return interval, nil
+	res.parameters, err = r.sharedParameters(ctx, a)
+	return interval, res, err
 }
 
-func (r *reconciler) resolve(ctx context.Context, a *Addon, s *state, version kube.Version) error {
-	spec, err := a.Spec.listSpec()
-	if err != nil {
-		return err
+func duration(field, text string, byDefault time.Duration) (time.Duration, error) {
+	if text == "" {
+		return byDefault, nil
 	}
-	list, err := addon.Remote(a.Name, spec)
-	if err == nil {
-		err = customize.Check(list)
+	d, err := trust.ParseDuration(text)
+	if err != nil || d < time.Second {
+		return 0, fmt.Errorf("%w: %s %q is not a duration of a second or more, such as 5m", errInvalid, field, text)
 	}
-	if err == nil && a.Spec.Trust != nil && list.Addons[0].Direct() {
-		err = errors.New("trust applies to a catalog, since only channels are signed; pin a direct reference by its digest")
-	}
-	if err != nil {
-		return fmt.Errorf("%w: %w", errInvalid, err)
-	}
+	return d, nil
+}
+
+// start begins a resolution, and waits a moment for it.
+func (r *reconciler) start(ctx context.Context, res *resolution, s *state) error {
 	// As the Addon's account, since a ConfigMap that it may not read must stay closed to it.
-	acting, err := r.actAs(a, s)
+	account, err := r.impersonate(res.addon, s)
 	if err != nil {
 		return err
 	}
-	facts := addon.Cluster{Kubernetes: version, Installed: r.cluster, ConfigMaps: acting.ConfigMap}
-	if facts.ID, err = r.cluster.ID(ctx); err != nil {
-		return err
+	res.cluster.ConfigMaps = account.ConfigMap
+	s.positions.load(res.addon.Status)
+	res.positions = s.positions.clone()
+	if s.accepted != nil {
+		res.blobs = s.accepted.blobs
 	}
-	if facts.Elsewhere, err = r.otherAddons(ctx, a); err != nil {
-		return err
+	background, cancel := context.WithTimeout(context.WithoutCancel(ctx), resolveTimeout)
+	res.cancel, s.running = cancel, res
+	go func() {
+		defer cancel()
+		res.err = r.resolve(background, res)
+		res.ended = time.Now()
+		close(res.done)
+	}()
+	select {
+	case <-res.done:
+	case <-time.After(resolveWait):
+		context.AfterFunc(background, func() {
+			<-res.done
+			r.watcher.enqueue(res.addon.Name, 0)
+		})
 	}
-	s.sequences.merge(a.Status.Sequences)
-	s.sequences.current = 0
-	source := &source{reconciler: r, addon: a, memory: &s.sequences, known: s.blobs}
-	defer source.close(ctx)
-	sources := choose.Sources{Open: source.open}
-	if sources.Network, err = source.network(ctx); err != nil {
-		return err
-	}
-
-	selection, err := choose.Objects(ctx, addon.Request{List: list}, facts, sources)
-	a.Status.Sequences, a.Status.Sequence = s.sequences.all(), cmp.Or(s.sequences.current, a.Status.Sequence)
-	if errors.Is(err, choose.ErrNoCatalog) {
-		return fmt.Errorf("%w: %w: give one of catalog, url, git, oci and configMap", errInvalid, err)
-	} else if err != nil {
-		return err
-	}
-	return r.accept(ctx, a, s, selection, source.used, version)
+	return nil
 }
 
-func (r *reconciler) accept(ctx context.Context, addon *Addon, s *state, selection *addon.Selection, blobs map[digest.Digest][]byte, version kube.Version) error {
-	head := cmp.Or(selection.Heads...)
-	// With no keys nothing else notices a replica that lags, and has yet to hear of a yank.
-	if head != nil {
-		if err := head.Follows(s.head, nil); err != nil {
-			return err
-		}
+// stop abandons the resolution that is under way.
+func (s *resolver) stop() {
+	if s.running != nil {
+		s.running.cancel()
+		s.running = nil
 	}
-	replaces, dependencies := map[string]digest.Digest{}, []string(nil)
-	for _, chosen := range selection.Addons {
+}
+
+func (res *resolution) hasEnded() bool {
+	select {
+	case <-res.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// accept takes the outcome of the resolution that has ended.
+func (r *reconciler) accept(ctx context.Context, a *Addon, s *state) error {
+	res := s.running
+	s.running, s.positions = nil, res.positions
+	res.positions.store(&a.Status)
+	if res.channel != nil {
+		// With no keys nothing else notices a replica that lags, and has yet to hear of a yank.
+		if s.channel != nil && a.Spec.Trust == nil {
+			if err := res.channel.Head.Follows(s.channel.Head, nil); err != nil {
+				return err
+			}
+		}
+		s.channel = res.channel
+	}
+	if res.err != nil {
+		return res.err
+	}
+	res.replaces = map[string]digest.Digest{}
+	var dependencies []string
+	for _, chosen := range res.selection.Addons {
 		record, err := r.cluster.Record(ctx, chosen.Name)
 		if err != nil {
 			return err
 		}
 		if record != nil {
-			replaces[chosen.Name] = record.Digest
+			res.replaces[chosen.Name] = record.Digest
 		}
-		if chosen.Name != addon.Name {
+		if chosen.Name != a.Name {
 			dependencies = append(dependencies, chosen.Name)
 		}
 	}
-	s.selection, s.replaces, s.head, s.blobs = selection, replaces, head, blobs
-	status := &addon.Status
-	status.Kubernetes, status.Dependencies, status.Warnings, status.Sequence = version.String(), dependencies, selection.Warnings, 0
-	if head != nil {
-		status.Sequence = head.Sequence
+	s.accepted, s.channel = res, res.channel
+	status := &a.Status
+	status.Kubernetes, status.Dependencies = res.cluster.Kubernetes.String(), dependencies
+	status.Warnings, status.Sequence = res.selection.Warnings, 0
+	if res.channel != nil {
+		status.Sequence = res.channel.Head.Sequence
 	}
 	return nil
 }
-
-// otherAddons names the add-ons that another Addon decides: its own, and a shared
-// dependency if its name sorts first. Two that applied one add-on would undo each other.
-func (r *reconciler) otherAddons(ctx context.Context, addon *Addon) (names []string, err error) {
-	var all AddonList
-	if err := r.watcher.cache.List(ctx, &all); err != nil {
-		return nil, err
-	}
-	for _, other := range all.Items {
-		if other.Name != addon.Name {
-			names = append(names, other.Name)
-		}
-		if other.Name < addon.Name {
-			names = append(names, other.Status.Dependencies...)
-		}
-	}
-	return names, nil
-}
-
-// sequences is a [trust.Memory] that an Addon's status keeps across restarts.
-type sequences struct {
-	highest map[string]uint64
-	// current is the record that was last asked for.
-	current uint64
-}
-
-// Advance needs no lock: an Addon has one channel, and one round at a time.
-func (m *sequences) Advance(key string, seen trust.Position) (trust.Position, error) {
-	m.merge(map[string]uint64{key: seen.Sequence})
-	m.current = m.highest[key]
-	return trust.Position{Sequence: m.current}, nil
-}
-
-func (m *sequences) merge(seen map[string]uint64) {
-	for key, sequence := range seen {
-		if sequence == 0 {
-			continue
-		}
-		if m.highest == nil {
-			m.highest = map[string]uint64{}
-		}
-		m.highest[key] = max(m.highest[key], sequence)
-	}
-}
-
-func (m *sequences) all() map[string]uint64 { return maps.Clone(m.highest) }

@@ -16,107 +16,97 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bundlectl.dev/internal/cluster/apply"
-	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
-	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/trust"
-)
-
-const (
-	// healthy is about what runs, and synced about whether that is what the spec
-	// asks for. A catalog that is down fails the second alone.
-	healthy = "Healthy"
-	synced  = "Synced"
 )
 
 // report writes the status, events and metrics of a reconcile.
-func (r *reconciler) report(ctx context.Context, before, addon *Addon, resolveErr, applyErr error) error {
+func (r *reconciler) report(ctx context.Context, before, a *Addon, s *state, resolveErr, applyErr error) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	status := &addon.Status
-	found, err := r.cluster.Status(ctx, []string{addon.Name}, 0, nil)
-	var installed apply.AddonStatus
+	status := &a.Status
+	found, err := r.cluster.Status(ctx, []string{a.Name}, 0, nil)
 	if err == nil {
-		installed = found.Addons[0]
-		status.Version, status.Digest, status.Held = installed.Version, string(installed.Digest), installed.Held
-		r.setCondition(addon, healthCondition(addon, installed.Conditions[0]))
-		err = r.watchObjects(ctx, addon, installed.Requires)
+		r.setInstalled(a, s, found.Addons[0])
+		err = r.watchObjects(ctx, a, found.Addons[0].Requires)
 	}
-	status.ObservedGeneration, status.Errors = addon.Generation, nil
+	status.ObservedGeneration, status.Errors = a.Generation, nil
 	for _, err := range []error{resolveErr, applyErr, err} {
-		if err != nil {
+		if err != nil && !errors.Is(err, errResolving) {
 			status.Errors = append(status.Errors, truncate(err.Error(), 4000))
 		}
 	}
-	r.setCondition(addon, syncCondition(addon, resolveErr, cmp.Or(applyErr, err)))
-	exportMetrics(addon, installed.Channel)
+	r.setCondition(a, syncCondition(a, resolveErr, cmp.Or(applyErr, err)))
+	if found != nil { // else the last observation goes stale, as it should
+		o := observeAddon(a, s, found.Addons[0], applyErr)
+		r.metrics.update(func() { r.metrics.managed[a.Name] = o })
+	}
 	if equality.Semantic.DeepEqual(before.Status, *status) {
 		return nil
 	}
-	return client.IgnoreNotFound(r.client.Status().Patch(ctx, addon, client.MergeFrom(before)))
+	return client.IgnoreNotFound(r.client.Status().Patch(ctx, a, client.MergeFrom(before)))
 }
 
-func condition(kind string, status metav1.ConditionStatus, reason, message string) metav1.Condition {
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: truncate(message, 4000)}
-}
-
-func healthCondition(addon *Addon, found health.Condition) metav1.Condition {
-	if enabled := addon.Spec.Enabled; enabled != nil && !*enabled && found.Reason == health.ReasonNotInstalled {
-		return condition(healthy, metav1.ConditionTrue, "SwitchedOff", "it is not installed, as the spec asks")
+func (r *reconciler) setInstalled(a *Addon, s *state, installed apply.AddonStatus) {
+	status, now := &a.Status, healthCondition(a, installed.Conditions[0])
+	was := meta.FindStatusCondition(status.Conditions, healthy)
+	if was == nil || was.Reason != now.Reason || status.Version != installed.Version || status.Since == nil {
+		status.Since = new(metav1.Now())
 	}
-	return condition(healthy, metav1.ConditionStatus(found.Status), found.Reason, found.Message)
-}
-
-func syncCondition(addon *Addon, resolveErr, applyErr error) metav1.Condition {
-	err := cmp.Or(resolveErr, applyErr)
-	switch {
-	case err != nil:
-		return condition(synced, metav1.ConditionFalse, reasonOf(err, resolveErr != nil), addon.Status.Errors[0])
-	case addon.Spec.Suspend:
-		return condition(synced, metav1.ConditionUnknown, "Suspended", "nothing is changed until spec.suspend is unset")
-	case addon.Status.Held != "":
-		return condition(synced, metav1.ConditionTrue, "Held", addon.Status.Held)
+	if status.Version != installed.Version {
+		status.Yanked = ""
 	}
-	return condition(synced, metav1.ConditionTrue, "Synced", "the cluster has what the spec asks for")
+	status.Version, status.Digest, status.Held = installed.Version, string(installed.Digest), installed.Held
+	status.Contested = s.reverts.contested(time.Now())
+	r.setYanked(a, s)
+	r.setCondition(a, now)
 }
 
-func reasonOf(err error, resolving bool) string {
-	for _, known := range []struct {
-		err    error
-		reason string
-	}{
-		{errInvalid, "InvalidSpec"}, {trust.ErrStale, "Stale"}, {trust.ErrForked, "Forked"},
-		{trust.ErrUntrusted, "Untrusted"}, {bundle.ErrIntegrity, "Untrusted"},
-		{channel.ErrNothingFits, "NothingFits"}, {apply.ErrConflict, "Conflict"},
-		{apply.ErrDependency, "WaitingForDependency"}, {apply.ErrRequired, "StillRequired"},
-	} {
-		if errors.Is(err, known.err) {
-			return known.reason
+// setYanked says whether the version in the status is yanked, with an event when that is news.
+func (r *reconciler) setYanked(a *Addon, s *state) {
+	if s.channel == nil {
+		r.channels.Delete(a.Name)
+		return
+	}
+	r.channels.Store(a.Name, s.channel)
+	var yanked string
+	if yank := s.channel.YankOf(a.Name, a.Status.Version); yank != nil && a.Status.Version != "" {
+		yanked = truncate(fmt.Sprintf("%s %s is yanked: %s", a.Name, a.Status.Version, yank.Reason), 1000)
+	}
+	if yanked != "" && yanked != a.Status.Yanked {
+		r.record(a, corev1.EventTypeWarning, "Yanked", "%s", yanked)
+	}
+	a.Status.Yanked = yanked
+}
+
+func observeAddon(a *Addon, s *state, installed apply.AddonStatus, applyErr error) observation {
+	o := observe(installed)
+	o.status = a.Status.DeepCopy()
+	o.since, o.yanked, o.versionRange = a.Status.Since.Time, a.Status.Yanked != "", a.Spec.Version
+	o.health = meta.FindStatusCondition(a.Status.Conditions, healthy).Reason
+	o.sync = meta.FindStatusCondition(a.Status.Conditions, synced).Reason
+	if constraint, err := bundle.ParseConstraint(a.Spec.Version); err == nil {
+		_, o.pinned = constraint.Exact()
+	}
+	if s.accepted == nil {
+		return o
+	}
+	o.resolved = s.accepted.ended
+	for _, chosen := range s.accepted.selection.Addons {
+		if chosen.Name != a.Name {
+			continue
+		}
+		o.channel = cmp.Or(o.channel, chosen.Channel)
+		if applyErr != nil && !isWait(applyErr) && (chosen.Version != o.version || o.sync == reasonHookFailed) {
+			o.failedVersion = chosen.Version
 		}
 	}
-	if resolving {
-		return "ResolveFailed"
-	}
-	return "ApplyFailed"
+	return o
 }
 
-// setCondition records an event when the reason changes, and not for every reconcile.
-func (r *reconciler) setCondition(addon *Addon, c metav1.Condition) {
-	if was := meta.FindStatusCondition(addon.Status.Conditions, c.Type); was == nil || was.Reason != c.Reason {
-		kind := corev1.EventTypeNormal
-		if c.Status == metav1.ConditionFalse && c.Reason != health.ReasonProgressing {
-			kind = corev1.EventTypeWarning
-		}
-		r.record(addon, kind, c.Reason, "%s", c.Message)
-	}
-	c.ObservedGeneration = addon.Generation
-	meta.SetStatusCondition(&addon.Status.Conditions, c)
-}
-
-func (r *reconciler) record(addon *Addon, kind, reason, format string, args ...any) {
+func (r *reconciler) record(a *Addon, kind, reason, format string, args ...any) {
 	note := truncate(fmt.Sprintf(format, args...), 1000) // the API refuses more than 1 KiB
-	r.events.Eventf(addon, nil, kind, reason, "Reconcile", "%s", note)
-	r.Log.Info(note, "addon", addon.Name, "reason", reason)
+	r.events.Eventf(a, nil, kind, reason, "Reconcile", "%s", note)
+	r.Log.Info(note, "addon", a.Name, "reason", reason)
 }
 
 func truncate(text string, size int) string {
@@ -128,13 +118,13 @@ func truncate(text string, size int) string {
 
 // watchObjects has a change to the add-on's objects, or to those of what it
 // requires, start a reconcile.
-func (r *reconciler) watchObjects(ctx context.Context, addon *Addon, requires []bundle.Requirement) error {
-	names := append([]string{addon.Name}, addon.Status.Dependencies...)
+func (r *reconciler) watchObjects(ctx context.Context, a *Addon, requires []bundle.Requirement) error {
+	set := watchSet{addons: append([]string{a.Name}, a.Status.Dependencies...), delay: debounce}
 	for _, need := range requires {
-		names = append(names, need.Name)
+		set.addons = append(set.addons, need.Name)
 	}
-	kinds := map[schema.GroupVersionKind]bool{}
-	for _, name := range names {
+	set.kinds = map[schema.GroupVersionKind]bool{}
+	for _, name := range set.addons {
 		inv, err := r.cluster.Inventory(ctx, name)
 		if err != nil {
 			return err
@@ -143,12 +133,15 @@ func (r *reconciler) watchObjects(ctx context.Context, addon *Addon, requires []
 			continue
 		}
 		for _, e := range inv.Current() {
-			kinds[schema.FromAPIVersionAndKind(e.APIVersion, e.Kind)] = true
+			set.kinds[schema.FromAPIVersionAndKind(e.APIVersion, e.Kind)] = true
 		}
 	}
-	if addon.Spec.Protect {
-		kinds[policyKind], kinds[bindingKind] = true, true
+	if a.Spec.Protect {
+		set.kinds[policyKind], set.kinds[bindingKind] = true, true
 	}
-	r.watcher.watch(ctx, addon.Name, names, kinds)
+	if len(a.Status.Contested) > 0 {
+		set.delay = contestPause
+	}
+	r.watcher.watch(ctx, a.Name, set)
 	return nil
 }

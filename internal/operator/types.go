@@ -63,6 +63,15 @@ type Spec struct {
 	Adopt bool `json:"adopt,omitempty"`
 	// Delete an object and create it again when an immutable field changes.
 	Recreate bool `json:"recreate,omitempty"`
+	// Go back to the last healthy version when a change fails, and do not try that change again.
+	RollbackOnFailure bool `json:"rollbackOnFailure,omitempty"`
+	// How long a change, or a hook, may take before it counts as failed. The default is 10m.
+	Timeout string `json:"timeout,omitempty"`
+	// Run no hooks.
+	NoHooks bool `json:"noHooks,omitempty"`
+	// ConfigMaps in the operator's namespace whose keys are values for parameters. Keys
+	// that no parameter has are ignored. A later ConfigMap wins, and parameters wins over all.
+	ParametersFrom []ParameterSource `json:"parametersFrom,omitempty"`
 	// Allow objects that hold data to be deleted once they are no longer wanted.
 	// +optional
 	Delete Delete `json:"delete,omitzero"`
@@ -73,6 +82,12 @@ type Spec struct {
 	Protect bool `json:"protect,omitempty"`
 	// Further users who may edit them.
 	ProtectExcept []string `json:"protectExcept,omitempty"`
+}
+
+// ParameterSource names a ConfigMap.
+type ParameterSource struct {
+	// +kubebuilder:validation:MinLength=1
+	Name string `json:"name"`
 }
 
 // Trust says which heads are accepted.
@@ -112,6 +127,12 @@ type Status struct {
 	Digest string `json:"digest,omitempty"`
 	// Why that version stays although the channel's pick is older.
 	Held string `json:"held,omitempty"`
+	// Why the installed version is yanked, if it is.
+	Yanked string `json:"yanked,omitempty"`
+	// When the version, or the reason of the Healthy condition, last changed.
+	Since *metav1.Time `json:"since,omitempty"`
+	// The fields that another manager keeps changing, and the operator keeps setting back.
+	Contested []string `json:"contested,omitempty"`
 	// The cluster version that it was chosen for.
 	Kubernetes string `json:"kubernetes,omitempty"`
 	// The add-ons that were installed for it.
@@ -120,6 +141,8 @@ type Status struct {
 	Sequence uint64 `json:"sequence,omitempty"`
 	// The highest sequence for each origin, channel and set of trusted keys. A head below it is refused.
 	Sequences map[string]uint64 `json:"sequences,omitempty"`
+	// The latest changes that each of those sequences includes. A head that lacks one is refused.
+	Changes map[string][]Change `json:"changes,omitempty"`
 	// The value of the annotation bundlectl.dev/rerun-jobs that was last acted on.
 	RerunJobs string `json:"rerunJobs,omitempty"`
 	// The errors of the last attempt.
@@ -130,6 +153,12 @@ type Status struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Change identifies one write to a channel.
+type Change struct {
+	ID    string `json:"id"`
+	Until uint64 `json:"until"`
 }
 
 func (a *Addon) ownerReference() *metav1.OwnerReference {

@@ -39,6 +39,8 @@ type watcher struct {
 type watchSet struct {
 	addons []string
 	kinds  map[schema.GroupVersionKind]bool
+	// delay is the time from a change to the reconcile.
+	delay time.Duration
 }
 
 // Start makes the watcher a source of a controller.
@@ -50,16 +52,16 @@ func (w *watcher) Start(_ context.Context, queue workqueue.TypedRateLimitingInte
 func (w *watcher) String() string { return "the objects of installed add-ons" }
 
 // watch replaces what an Addon watches. A kind that cannot be watched is left to the resync.
-func (w *watcher) watch(ctx context.Context, name string, addons []string, kinds map[schema.GroupVersionKind]bool) {
+func (w *watcher) watch(ctx context.Context, name string, set watchSet) {
 	w.changing.Lock()
 	defer w.changing.Unlock()
-	wanted := w.replace(name, watchSet{addons, kinds})
+	wanted := w.replace(name, set)
 	for kind := range w.running {
 		if !wanted[kind] && w.cache.RemoveInformer(ctx, metadataOf(kind)) == nil {
 			delete(w.running, kind)
 		}
 	}
-	for kind := range kinds {
+	for kind := range set.kinds {
 		if w.running[kind] {
 			continue
 		}
@@ -75,8 +77,12 @@ func (w *watcher) watch(ctx context.Context, name string, addons []string, kinds
 		}
 		w.running[kind] = true
 		// What was deleted before the watch began gives no event.
-		w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, debounce)
+		w.enqueue(name, debounce)
 	}
+}
+
+func (w *watcher) enqueue(name string, delay time.Duration) {
+	w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, delay)
 }
 
 // replace returns the kinds that any Addon watches now.
@@ -108,7 +114,7 @@ func (w *watcher) changed(object any) {
 	defer w.mu.Unlock()
 	for name, set := range w.sets {
 		if slices.Contains(set.addons, o.GetLabels()[apply.AddonLabel]) {
-			w.queue.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: name}}, debounce)
+			w.enqueue(name, set.delay)
 		}
 	}
 }

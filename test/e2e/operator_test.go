@@ -42,16 +42,7 @@ const catalogPassword = "open-sesame-4711"
 // The first copy's resync is an hour, so what it does is the work of a watch or an interval.
 func TestOperator(t *testing.T) {
 	t.Parallel() // it mostly waits
-	server := testenv.StartAPIServer(t, "1.34")
-	o := &operated{site: newSite(t, server)}
-	o.kubectl("apply", "-f", testenv.Root("deploy", "bundle-operator", "operator.yaml"))
-	o.kubectl("wait", "--for=condition=Established", "crd/addons.bundlectl.dev")
-	o.serveCatalog()
-	o.Ctl("key", "generate", "--out", "publisher")
-	o.Env = append(o.Env, "BUNDLECTL_KEY="+o.Path("publisher.key"))
-	o.kubectl("create", "-n", "bundlectl-system", "secret", "generic", "keys", "--from-file=publisher.pub")
-	o.kubectl("create", "-n", "bundlectl-system", "secret", "generic", "login", "--from-literal=username=me", "--from-literal=password="+catalogPassword)
-
+	o := newOperated(t)
 	first := o.start("1h")
 	o.followsTheChannel()
 	o.repairsAndReports()
@@ -68,12 +59,25 @@ func TestOperator(t *testing.T) {
 	o.sharesADependency()
 	o.followsAClusterUpgrade()
 	o.refusesBadSpecs()
-	server.StartControllers(t, "garbagecollector")
+	o.server.StartControllers(t, "garbagecollector")
 	o.uninstalls()
 	o.orphans()
 	if text := first.Log() + standby.Log() + o.kubectl("get", "events", "-o", "yaml"); strings.Contains(text, catalogPassword) {
 		t.Error("the password shows in a log or an event")
 	}
+}
+
+func newOperated(t *testing.T) *operated {
+	server := testenv.StartAPIServer(t, "1.34")
+	o := &operated{site: newSite(t, server)}
+	o.kubectl("apply", "-f", testenv.Root("deploy", "bundle-operator", "operator.yaml"))
+	o.kubectl("wait", "--for=condition=Established", "crd/addons.bundlectl.dev")
+	o.serveCatalog()
+	o.Ctl("key", "generate", "--out", "publisher")
+	o.Env = append(o.Env, "BUNDLECTL_KEY="+o.Path("publisher.key"))
+	o.kubectl("create", "-n", "bundlectl-system", "secret", "generic", "keys", "--from-file=publisher.pub")
+	o.kubectl("create", "-n", "bundlectl-system", "secret", "generic", "login", "--from-literal=username=me", "--from-literal=password="+catalogPassword)
+	return o
 }
 
 func (o *operated) serveCatalog() {
@@ -124,12 +128,13 @@ func (o *operated) declare(name, fields string) {
 }
 
 // await waits until an Addon's status, spelled "VERSION SYNC-REASON HEALTH-REASON", starts as wanted.
-func (o *operated) await(name, want string) operator.Status {
+func (o *site) await(name, want string) operator.Status {
 	o.Helper()
 	var addon operator.Addon
 	var got string
+	failedBefore := o.Failed()
 	defer func() {
-		if o.Failed() {
+		if o.Failed() && !failedBefore {
 			o.Logf("%s is %q: %+v", name, got, addon.Status)
 		}
 	}()
@@ -260,6 +265,13 @@ func (o *operated) protects() {
 	o.declare("app", "protect: true, labels: {team: a}") // the operator itself may
 	if o.await("app", "1.0.0 Synced"); o.kubectl("get", "-n", "app", "configmaps", "-l", "team=a", "-o", "name") == "" {
 		o.Error("the label is missing")
+	}
+	o.kubectl("rollout", "restart", "-n", "app", "deployment/web")
+	for _, smuggled := range []string{`"metadata": {"labels": {"a": "b"}}, "spec": {`, `"spec": {"paused": true,`} {
+		const restart = `"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": "now"}}}`
+		if err := o.client.Patch(o.Context(), webIn("app"), merge(`{%s %s}}`, smuggled, restart)); !refused(err) {
+			o.Errorf("a restart with %s gave %v", smuggled, err)
+		}
 	}
 	o.declare("app", "protect: true, suspend: true")
 	testenv.Eventually(o, "edits to be let through", func() bool { return deletion() == nil })

@@ -59,5 +59,8 @@ func (r *resolver) load(ctx context.Context, g *group) (*channel.Channel, []stri
 		return nil, nil, err
 	}
 	r.selection.Heads = append(r.selection.Heads, ch.Head)
+	if r.sources.Loaded != nil {
+		r.sources.Loaded(ch)
+	}
 	return ch, ch.Index.Closure(names), nil
 }

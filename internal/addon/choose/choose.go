@@ -36,6 +36,8 @@ type Sources struct {
 	Open func(ctx context.Context, address string) (*Catalog, error)
 	// Network reaches direct references, under its source policy.
 	Network catalog.Options
+	// Loaded, if set, is given each channel that is read, even if nothing in it fits.
+	Loaded func(*channel.Channel)
 }
 
 // Catalog is a catalog that is open for reading.

@@ -14,6 +14,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -36,6 +37,11 @@ type Options struct {
 	Recreate bool
 	// RerunJobs runs Jobs that have already run for this bundle.
 	RerunJobs bool
+	// NoHooks runs no hooks.
+	NoHooks bool
+	// RollbackOnFailure goes back to the last healthy version if a change fails. It
+	// needs Wait or FailUnready.
+	RollbackOnFailure bool
 	// Prune removes the add-ons that the selection does not have.
 	Prune bool
 	// Force deletes an add-on that another requires, or that the operator manages.
@@ -50,6 +56,10 @@ type Options struct {
 	// FailUnready fails an add-on with ErrDependency at once, for a caller that
 	// will come back, in place of waiting for its dependencies.
 	FailUnready bool
+	// Deadline is how long such a caller gives a change or a hook, and waits before it retries a hook.
+	Deadline time.Duration
+	// Snapshots stores what is needed to roll back, for an account that may not. Nil is the cluster itself.
+	Snapshots *Cluster
 
 	// Owner is the Addon on whose behalf the operator acts.
 	Owner *metav1.OwnerReference
@@ -60,6 +70,9 @@ type Options struct {
 	Progress func(string)
 	// Done is given each add-on's result as soon as its objects are dealt with.
 	Done func(*Result)
+
+	// restoring is set in the run that rolls an add-on back.
+	restoring *snapshot
 }
 
 // Allow names the kinds of object that hold data and may be deleted all the same.
@@ -76,7 +89,8 @@ type Allow struct {
 type run struct {
 	*Cluster
 	Options
-	report *Report
+	report   *Report
+	releases []*release
 	// custom holds the kinds that the run's CRDs define.
 	custom kinds.Table
 	// wanted names the add-on that wants each object, Namespaces apart.
@@ -119,6 +133,7 @@ func (c *Cluster) Apply(ctx context.Context, selection *addon.Selection, opts Op
 	if err != nil {
 		return r.report, err
 	}
+	r.releases = releases
 	for _, rel := range releases {
 		if ctx.Err() != nil {
 			return r.report, ctx.Err()
@@ -132,6 +147,7 @@ func (c *Cluster) Apply(ctx context.Context, selection *addon.Selection, opts Op
 	if !r.DryRun {
 		r.finish(ctx, releases)
 	}
+	r.rollBackFailures(ctx, releases)
 	if len(leaving) > 0 {
 		// What replaces an add-on must be in place before that add-on goes.
 		if err := r.err(); err != nil {
@@ -150,6 +166,9 @@ func (r *run) finish(ctx context.Context, releases []*release) {
 		if rel.result.Err == nil {
 			rel.result.fail(rel.forgetTransferred(ctx))
 		}
+	}
+	for _, rel := range releases {
+		rel.result.fail(rel.runPostHooks(ctx, r.Wait || r.FailUnready))
 	}
 	if !r.Wait {
 		return
@@ -250,16 +269,31 @@ func (r *run) waitForHealth(ctx context.Context, releases []*release) {
 			names = append(names, rel.addon.Name)
 		}
 	}
+	deadline := time.Now().Add(r.Timeout)
 	found, err := r.waitHealthy(ctx, names, r.Timeout, r.Progress)
 	for _, name := range names {
-		result, health := r.result(name), found[name]
-		if health.Type != "" {
-			result.Health = &health
+		if r.RollbackOnFailure && err == nil && found[name].Reason == health.ReasonProgressing {
+			// Another's failure has ended the wait, and is no reason to roll this one back.
+			var again map[string]health.Condition
+			again, err = r.waitHealthy(ctx, []string{name}, time.Until(deadline), r.Progress)
+			found[name] = again[name]
 		}
-		if !health.Healthy() {
-			result.fail(cmp.Or(err, fmt.Errorf("not healthy: %s", health.Message)))
+		result, condition := r.result(name), found[name]
+		if condition.Type != "" {
+			result.Health = &condition
+		}
+		if !condition.Healthy() {
+			result.fail(cmp.Or(err, fmt.Errorf("not healthy: %s", condition.Message)))
 		}
 	}
+}
+
+// waitLimit is the time for a wait that a caller who comes back does without.
+func (r *run) waitLimit() time.Duration {
+	if r.FailUnready {
+		return 0
+	}
+	return r.Timeout
 }
 
 func (r *run) result(name string) *Result {

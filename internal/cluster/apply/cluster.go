@@ -27,6 +27,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/cluster"
+	"bundlectl.dev/internal/cluster/health"
 	"bundlectl.dev/pkg/kube"
 )
 
@@ -46,8 +47,10 @@ const (
 
 // Cluster is a connection to one cluster. It is safe for concurrent use.
 type Cluster struct {
-	config *rest.Config
-	client client.Client
+	config  *rest.Config
+	client  client.Client
+	checker *health.Checker
+	clock   *health.Clock
 }
 
 // Connect returns the cluster that a kubeconfig names, for a command that keeps
@@ -76,11 +79,14 @@ func New(config *rest.Config) (*Cluster, error) {
 	if config.WarningHandler == nil && config.WarningHandlerWithContext == nil {
 		config.WarningHandlerWithContext = serverWarnings{}
 	}
+	clock := &health.Clock{}
+	config.Wrap(clock.Wrap)
 	c, err := client.New(config, client.Options{})
 	if err != nil {
 		return nil, err
 	}
-	return &Cluster{config: config, client: c}, nil
+	checker, err := health.NewChecker(config, clock)
+	return &Cluster{config: config, client: c, checker: checker, clock: clock}, err
 }
 
 // Version returns the Kubernetes version whose APIs the cluster serves.

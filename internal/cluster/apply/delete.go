@@ -122,7 +122,10 @@ func (r *run) checkRemovable(ctx context.Context, leaving []*Inventory) error {
 
 func (r *run) removeOne(ctx context.Context, inv *Inventory, result *Result) error {
 	direct := func(_ context.Context, write func() error) error { return write() } // admission objects are the first to go
-	err := (&pruner{run: r, inv: inv, result: result, admit: direct}).prune(ctx, func(Entry) bool { return true })
+	err := r.removeWithHooks(ctx, &pruner{run: r, inv: inv, result: result, admit: direct})
+	if err == nil && !r.DryRun {
+		err = r.deleteSnapshot(ctx, inv)
+	}
 	switch {
 	case r.DryRun:
 		return err
@@ -132,5 +135,6 @@ func (r *run) removeOne(ctx context.Context, inv *Inventory, result *Result) err
 		return r.deleteInventory(ctx, inv)
 	}
 	inv.Removed, inv.Applying = true, ""
+	inv.Hooks, inv.KeptHooks, inv.Failed = nil, nil, nil
 	return r.saveInventory(ctx, inv, nil)
 }

@@ -70,7 +70,8 @@ func (o *object) content() manifest.Object { return view(o.want) }
 func (rel *release) buildObjects() (first error) {
 	byID := map[manifest.ID]*object{}
 	rel.byID = byID
-	for _, source := range rel.addon.Objects {
+	stashes, first := rel.buildHooks()
+	for _, source := range slices.Concat(rel.addon.Objects, stashes) {
 		o, err := rel.newObject(source)
 		if err == nil && byID[o.ID()] != nil {
 			err = fmt.Errorf("it has %s twice, once its namespace is filled in", o)
@@ -97,7 +98,13 @@ func (rel *release) buildObjects() (first error) {
 	for _, o := range rel.objects {
 		contents = append(contents, o.want.Object)
 	}
+	for _, hook := range rel.hooks {
+		contents = append(contents, hook.Content)
+	}
 	rel.revision = hash(contents)
+	if rel.restoring != nil {
+		rel.revision = rel.restoring.Revision
+	}
 	for _, o := range rel.objects {
 		if !o.isNamespace() {
 			setMeta(o.want, "labels", AddonLabel, rel.addon.Name)

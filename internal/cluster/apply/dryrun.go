@@ -19,6 +19,8 @@ import (
 
 // dryRun reports what an apply would do in the end, from the server's dry runs.
 func (rel *release) dryRun(ctx context.Context) error {
+	rel.previewHooks(false)
+	rel.keepHooks()
 	for stage := range manifest.StageCount {
 		objects := filter(rel.objects, func(o *object) bool { return o.stage() == stage })
 		changes, err := parallel.Map(ctx, objects, concurrency, rel.dryRunObject)
@@ -40,6 +42,7 @@ func (rel *release) dryRun(ctx context.Context) error {
 		}
 	}
 	rel.previewRestarts()
+	defer rel.previewHooks(true)
 	return rel.prune(ctx, func(Entry) bool { return true }, nil)
 }
 

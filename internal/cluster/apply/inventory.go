@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +21,7 @@ import (
 
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/cluster/hooks"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -54,6 +56,17 @@ type Inventory struct {
 	Revision string `json:"revision,omitempty"`
 	// Applying is the version of an apply that has begun and not finished.
 	Applying string `json:"applying,omitempty"`
+	// Target is the version and revision of the last change that was begun, and Changed the server's time then.
+	Target  string    `json:"target,omitempty"`
+	Changed time.Time `json:"changed,omitzero"`
+	// Hooks says how far the hooks of the last operation have come.
+	Hooks *hooks.Progress `json:"hooks,omitempty"`
+	// KeptHooks are the delete and rollback hooks of what is installed.
+	KeptHooks []map[string]any `json:"keptHooks,omitempty"`
+	// Fallback is the version of which there is a snapshot to roll back to.
+	Fallback string `json:"fallback,omitempty"`
+	// Failed is the change that was rolled back.
+	Failed *Failure `json:"failed,omitempty"`
 	// Removed marks an add-on that was deleted, of which Objects are left.
 	Removed bool `json:"removed,omitempty"`
 	// Objects lists all that the add-on may have in the cluster.

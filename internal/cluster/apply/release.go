@@ -29,6 +29,13 @@ type release struct {
 	later []Ref
 	admissionState
 
+	hooks []manifest.Object
+	// resumes marks a change whose hooks had begun, and afterHooks one whose pre hooks this run has finished.
+	resumes, afterHooks bool
+	// snapshot is what this run has saved to roll back to, and restored what came of doing so.
+	snapshot *snapshot
+	restored []*Result
+
 	revision   string
 	hasVolumes bool
 	// changing marks an install or upgrade, as against a repair of what is installed.
@@ -43,15 +50,25 @@ func (rel *release) apply(ctx context.Context) error {
 	if rel.addon.Bundle == nil {
 		return rel.hold(ctx)
 	}
+	if rel.hasFailedBefore() {
+		return errFailedBefore
+	}
 	err := runSteps(ctx, rel.waitForDependencies, rel.readLive, rel.checkOwners, rel.checkNamespaces,
-		rel.checkHelmReleases, rel.generateSecrets, rel.adaptToLive, rel.findDisplaced)
+		rel.checkHelmReleases, rel.generateSecrets, rel.adaptToLive, rel.findDisplaced, rel.planHooks)
 	if err != nil {
 		return err
 	}
 	if rel.DryRun {
 		return rel.dryRun(ctx)
 	}
-	err = runSteps(ctx, rel.validate, rel.begin, rel.write, rel.finish)
+	if rel.inv.Hooks.PreIsDue() {
+		err = errors.Join(runSteps(ctx, rel.validate, rel.saveSnapshot, rel.runPreHooks), rel.endExemption(ctx))
+		if err != nil {
+			return err
+		}
+		return rel.applyAfterHooks(ctx)
+	}
+	err = runSteps(ctx, rel.validate, rel.saveSnapshot, rel.begin, rel.write, rel.finish)
 	if errors.Is(err, errConcurrentApply) {
 		rel.relistObjects(ctx)
 	}
@@ -86,6 +103,10 @@ func (rel *release) readInventory(ctx context.Context) error {
 
 // begin records the objects before any is created.
 func (rel *release) begin(ctx context.Context) error {
+	if inv := rel.inv; rel.changing && (inv.Applying == "" || inv.Target != rel.target()) {
+		inv.Target, inv.Changed = rel.target(), rel.clock.Now()
+	}
+	rel.keepHooks()
 	rel.planRestarts()
 	rel.listObjects()
 	return rel.save(ctx)
@@ -125,7 +146,7 @@ func (rel *release) waitForDependencies(ctx context.Context) error {
 			}
 			return fmt.Errorf("not applied, because it requires %s, which failed", need.Name)
 		}
-		if !rel.changing || rel.DryRun || len(rel.objects) == 0 {
+		if !rel.changing || rel.DryRun || len(rel.objects) == 0 || rel.restoring != nil {
 			continue
 		}
 		if err := rel.waitForDependency(ctx, need); err != nil {
@@ -136,11 +157,15 @@ func (rel *release) waitForDependencies(ctx context.Context) error {
 }
 
 func (rel *release) waitForDependency(ctx context.Context, need bundle.Requirement) error {
-	timeout := rel.Timeout
-	if rel.FailUnready {
-		timeout = 0
+	for _, other := range rel.releases {
+		if other.addon.Name == need.Name && other.inv != nil {
+			other.result.fail(other.runPostHooks(ctx, true))
+		}
+		if other.addon.Name == need.Name && other.result.Err != nil {
+			return fmt.Errorf("%w: %s: %v", ErrDependency, need.Name, other.result.Err)
+		}
 	}
-	found, err := rel.waitHealthy(ctx, []string{need.Name}, timeout, rel.Progress)
+	found, err := rel.waitHealthy(ctx, []string{need.Name}, rel.waitLimit(), rel.Progress)
 	if err != nil {
 		return err
 	} else if health := found[need.Name]; !health.Healthy() {

@@ -51,12 +51,13 @@ const (
 	Deleted    Action = "deleted"
 	Kept       Action = "kept"
 	Orphaned   Action = "orphaned"
+	Ran        Action = "ran"
 )
 
 // Change is one action on one object.
 type Change struct {
 	Ref
-	// Action is created, configured, adopted, recreated, deleted, kept or orphaned.
+	// Action is created, configured, adopted, recreated, deleted, kept, orphaned or, for a hook, ran.
 	Action Action `json:"action"`
 	// Reason says why an object was kept or orphaned, or its pods restart.
 	Reason string `json:"reason,omitempty"`

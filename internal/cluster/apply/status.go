@@ -6,14 +6,12 @@ import (
 	"errors"
 	"io"
 	"net"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/document"
-	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/cluster/health"
 )
 
@@ -33,6 +31,8 @@ type AddonStatus struct {
 	Operator bool `json:"operator,omitempty"`
 	// Objects counts its objects.
 	Objects int `json:"objects"`
+	// Failed is a change that has failed, and left this version in place.
+	Failed *Failure `json:"failed,omitempty"`
 	// Conditions holds the Healthy condition.
 	Conditions []health.Condition `json:"conditions"`
 }
@@ -54,7 +54,7 @@ func (c *Cluster) Status(
 		}
 		chosen := AddonStatus{Record: addon.Record{Name: name}}
 		if inv != nil {
-			chosen = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current())}
+			chosen = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current()), Failed: inv.Failure()}
 		}
 		chosen.Conditions = []health.Condition{found[name]}
 		s.Healthy = s.Healthy && found[name].Healthy()
@@ -63,19 +63,27 @@ func (c *Cluster) Status(
 	return s, nil
 }
 
-// waitHealthy polls until each add-on has been healthy, one has failed, or the time is up.
 func (c *Cluster) waitHealthy(
 	ctx context.Context, names []string, timeout time.Duration, progress func(string),
+) (map[string]health.Condition, error) {
+	check := func(ctx context.Context, name string) (health.Condition, error) { return c.addonHealth(ctx, name, nil) }
+	return waitUntilHealthy(ctx, names, timeout, progress, check)
+}
+
+// waitUntilHealthy polls until each add-on has been healthy, one has failed, or the time is up.
+func waitUntilHealthy(
+	ctx context.Context, names []string, timeout time.Duration, progress func(string),
+	check func(ctx context.Context, name string) (health.Condition, error),
 ) (found map[string]health.Condition, err error) {
 	found = map[string]health.Condition{}
-	var reported string
+	reported := map[string]bool{}
 	_, ended := poll(ctx, timeout, func() (waiting string, _ error) {
 		failed := false
 		for _, name := range names {
 			if found[name].Healthy() {
 				continue
 			}
-			found[name], err = c.addonHealth(ctx, name, nil)
+			found[name], err = check(ctx, name)
 			if isTransient(err) { // an add-on, such as a network, may well interrupt the way to the server
 				waiting = name + ": " + err.Error()
 				break
@@ -90,8 +98,8 @@ func (c *Cluster) waitHealthy(
 		if failed && err == nil {
 			return "", nil
 		}
-		if timeout > 0 && progress != nil && waiting != "" && waiting != reported {
-			reported = waiting
+		if timeout > 0 && progress != nil && waiting != "" && !reported[waiting] {
+			reported[waiting] = true
 			progress("waiting for " + waiting)
 		}
 		return waiting, nil
@@ -103,51 +111,4 @@ func (c *Cluster) waitHealthy(
 func isTransient(err error) bool {
 	return errors.As(err, new(*net.OpError)) || errors.Is(err, io.EOF) || apierrors.IsServiceUnavailable(err) ||
 		apierrors.IsInternalError(err) || apierrors.IsTimeout(err) || apierrors.IsTooManyRequests(err)
-}
-
-// addonHealth reads an add-on's objects. A set, which has none, is as healthy as
-// its members; within names the sets that are being looked into.
-func (c *Cluster) addonHealth(ctx context.Context, name string, within []string) (health.Condition, error) {
-	inv, err := c.Inventory(ctx, name)
-	switch {
-	case err != nil:
-		return health.Condition{}, err
-	case inv == nil:
-		return health.Unhealthy(health.ReasonNotInstalled, "it is not installed"), nil
-	case inv.Applying != "":
-		return health.Unhealthy(health.ReasonIncomplete, "the apply of "+inv.Applying+" has not finished"), nil
-	}
-	if entries := inv.Current(); len(entries) > 0 {
-		problems, err := parallel.Map(ctx, entries, concurrency, func(ctx context.Context, e Entry) (health.Problem, error) {
-			return c.objectHealth(ctx, e), nil
-		})
-		return health.Summarize(problems, "all objects are ready"), err
-	}
-	var problems []health.Problem
-	for _, need := range inv.Requires {
-		if slices.Contains(within, need.Name) {
-			continue
-		}
-		member, err := c.addonHealth(ctx, need.Name, append(within, name))
-		if err != nil {
-			return health.Condition{}, err
-		}
-		if !member.Healthy() {
-			problems = append(problems, health.Problem{Reason: member.Reason, Message: need.Name + ": " + member.Message})
-		}
-	}
-	return health.Summarize(problems, "all members are healthy"), nil
-}
-
-func (c *Cluster) objectHealth(ctx context.Context, e Entry) health.Problem {
-	live, err := c.get(ctx, e.Ref)
-	switch {
-	case err != nil:
-		return health.Problem{Reason: health.ReasonUnreadable, Message: err.Error()}
-	case e.Ran != "" && (live == nil || live.GetDeletionTimestamp() != nil):
-		return health.Problem{} // a Job that cleaned itself up
-	case live == nil:
-		return health.Problem{Reason: health.ReasonMissing, Message: e.String() + " is missing"}
-	}
-	return health.Of(live)
 }

@@ -31,6 +31,7 @@ func (rel *release) validate(ctx context.Context) error {
 		case rel.Recreate && o.needsRecreating(err):
 			o.recreate = true
 		case rel.isOwnAdmission(err), o.onlyNeedsAddress(err):
+		case isImmutable(err) && rel.inv.Hooks.PreIsDue(): // a hook may delete the object; it is checked again afterwards
 		case isImmutable(err), isInvalid(err) && o.stage() != manifest.StageCustom:
 			return rel.explain(o, err)
 		}

@@ -23,7 +23,7 @@ func (rel *release) write(ctx context.Context) error {
 	podInputs := filter(rel.inStage(manifest.StageWorkloads), func(o *object) bool { return !o.makesPods() })
 	return runSteps(ctx,
 		applying(rel.inStage(manifest.StageDefinitions)), applying(rel.inStage(manifest.StageAccess)), applying(podInputs),
-		rel.waitForCRDs, rel.writeWorkloads, rel.runJobs, rel.writeCustomAndAdmission)
+		rel.waitForCRDs, rel.writeWorkloads, rel.replaceStuckPods, rel.runJobs, rel.writeCustomAndAdmission)
 }
 
 // inStage returns the objects of a stage, but for Jobs, which have rules of their own.
@@ -196,7 +196,7 @@ func (rel *release) waitForCRDs(ctx context.Context) error {
 func (rel *release) waitForObjects(ctx context.Context, objects []*object) error {
 	return parallel.Each(ctx, objects, concurrency, func(ctx context.Context, o *object) error {
 		waiting, err := poll(ctx, rel.Timeout, func() (string, error) {
-			problem := rel.objectHealth(ctx, Entry{Ref: o.Ref})
+			problem := rel.objectHealth(ctx, Entry{Ref: o.Ref}, rel.inv.Changed)
 			if problem.Reason == health.ReasonFailed {
 				return "", errors.New(problem.Message)
 			}

@@ -100,8 +100,10 @@ func convert[T any](live *unstructured.Unstructured) (*T, error) {
 // compared even where this machine's clock is wrong.
 type Clock struct{ offset atomic.Int64 }
 
-// Now is right to about a second.
-func (c *Clock) Now() time.Time { return time.Now().Add(time.Duration(c.offset.Load())) }
+// Now is in whole seconds, as those timestamps are.
+func (c *Clock) Now() time.Time {
+	return time.Now().Add(time.Duration(c.offset.Load())).UTC().Truncate(time.Second)
+}
 
 // Wrap sets the clock by the Date header of each response.
 func (c *Clock) Wrap(next http.RoundTripper) http.RoundTripper { return clockTransport{c, next} }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -94,7 +95,11 @@ type container struct {
 func (c container) check() podProblem {
 	waiting := cmp.Or(c.State.Waiting, &corev1.ContainerStateWaiting{})
 	cannot := func(what string, grace time.Duration) podProblem {
-		message := fmt.Sprintf("cannot %s (%s): %s", what, waiting.Reason, waiting.Message)
+		cause := waiting.Message
+		if _, last, found := strings.Cut(cause, "ErrImagePull: "); found {
+			cause = last // what comes before only names the image again
+		}
+		message := fmt.Sprintf("cannot %s (%s): %s", what, waiting.Reason, cause)
 		return podProblem{Problem: Problem{failedIf(grace == 0 || c.age >= grace), message}, hasCause: true}
 	}
 	switch waiting.Reason {

@@ -33,6 +33,9 @@ func (o Operation) Post() Event { return Event("post-" + o) }
 // IsPost reports whether the event comes after its operation.
 func (e Event) IsPost() bool { return strings.HasPrefix(string(e), "post-") }
 
+// CanRun reports whether a hook has an event that we know. Tests have none.
+func CanRun(hook manifest.Object) bool { return RunsOn(hook, Install, Upgrade, Rollback, Delete) }
+
 // RunsOn reports whether a hook runs before or after one of the operations.
 func RunsOn(hook manifest.Object, operations ...Operation) bool {
 	return slices.ContainsFunc(operations, func(o Operation) bool { return has(hook, o.Pre()) || has(hook, o.Post()) })

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -39,6 +40,8 @@ type Cluster interface {
 	Check(ctx context.Context, live *unstructured.Unstructured) health.Problem
 	// Save stores the progress.
 	Save(ctx context.Context) error
+	// Now returns the cluster's time.
+	Now() time.Time
 }
 
 // Runner runs the hooks of one add-on.
@@ -66,7 +69,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		}
 		err = fmt.Errorf("the %s hook %s %w", p.Pending[0], hook, err)
 		if errors.Is(err, ErrFailed) {
-			p.Failure, p.FailedAt = err.Error(), time.Now().UTC().Truncate(time.Second)
+			p.Failure, p.FailedAt = err.Error(), r.Now()
 			return errors.Join(err, r.Save(ctx), r.cleanUp(ctx, due[i:i+1], onFailure), r.cleanUp(ctx, due[:i], onSuccess))
 		}
 		return err
@@ -126,7 +129,11 @@ func (r *Runner) start(ctx context.Context, hook manifest.Object) error {
 		return err
 	}
 	r.Started(r.Progress.Pending[0], hook)
-	return nil
+	if !isTask(hook) {
+		return nil
+	}
+	r.Progress.Started = r.Now()
+	return r.Save(ctx)
 }
 
 func (r *Runner) isCurrent(live *unstructured.Unstructured) bool {
@@ -151,6 +158,7 @@ func (r *Runner) wait(ctx context.Context, hook manifest.Object) error {
 			return fmt.Errorf("%w: it was deleted before it finished", ErrFailed)
 		}
 		problem := r.Check(ctx, live)
+		problem.Message = strings.TrimPrefix(problem.Message, hook.String()+": ")
 		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
 		switch {
 		case problem.Reason == health.ReasonFailed:

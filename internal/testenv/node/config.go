@@ -89,7 +89,7 @@ func (n *Node) writeConfig(t testing.TB, opts Options) {
 // AllowRegistry lets containerd pull from HOST:PORT over plain HTTP.
 func (n *Node) AllowRegistry(t testing.TB, host string) {
 	t.Helper()
-	n.write(t, "certs.d/"+host+"/hosts.toml", fmt.Sprintf("[host.%q]\n", "http://"+host))
+	n.write(t, "certs.d/"+host+"/hosts.toml", fmt.Sprintf("server = %q\n", "http://"+host))
 }
 
 // writeCredentials returns the administrator's token.
