@@ -199,3 +199,25 @@ func TestGeneratorFilesKeepTheirBytes(t *testing.T) {
 		t.Errorf("got %s", manifest.Encode(objects))
 	}
 }
+
+func TestKustomizationsPastALimitAreRefusedBeforeTheyAreBuilt(t *testing.T) {
+	// Each level names the one below twice, so that the top builds 2^20 objects.
+	doubling := files{"0/kustomization.yaml": "resources: [a.yaml]\n", "0/a.yaml": configMap("a")}
+	for i := 1; i <= 20; i++ {
+		doubling[fmt.Sprintf("%d/kustomization.yaml", i)] = "resources: [l, r]\n"
+		for _, side := range []string{"l", "r"} {
+			doubling[fmt.Sprintf("%d/%s/kustomization.yaml", i, side)] = fmt.Sprintf("namePrefix: %s\nresources: [../../%d]\n", side, i-1)
+		}
+	}
+	_ = mustFail(t, filepath.Join(doubling.write(t), "20"), named, "more than 50000 objects")
+
+	aliases, copies := "x0: &a0 [x, x, x, x, x, x, x, x, x]\n", ""
+	for i := 1; i < 30; i++ {
+		aliases += fmt.Sprintf("x%d: &a%d [%s]\n", i, i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
+		copies += fmt.Sprintf("- {op: copy, from: /metadata, path: /metadata/k%d}\n", i)
+	}
+	for patch, want := range map[string]string{configMap("a") + aliases: "aliases expand", copies: "exceeding the limit"} {
+		kustomization := fmt.Sprintf("resources: [a.yaml]\npatches: [{target: {kind: ConfigMap}, patch: %q}]\n", patch)
+		_ = mustFail(t, files{"kustomization.yaml": kustomization, "a.yaml": configMap("a")}.write(t), named, "kustomization.yaml", want)
+	}
+}

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"bundlectl.dev/internal/source/fetch"
-	"bundlectl.dev/internal/source/record"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -28,10 +27,7 @@ func (r *reader) declare(f *specFile) (err error) {
 			Name: f.Name, Version: f.Version, Description: norm.NFC.String(f.Description), Kubernetes: f.Kubernetes,
 			UpgradeFrom: f.UpgradeFrom, Requires: f.Requires, ExtraImages: f.Images, NotImages: f.NotImages,
 		}
-		// A required parameter stands in plain manifests as ${name}.
-		if f.AllowTemplates || slices.ContainsFunc(f.Parameters, func(p record.Parameter) bool { return p.Required() && len(p.Targets) > 0 }) {
-			r.parse = manifest.ParseVerbatim
-		}
+		r.parse = f.parser()
 		r.spec, exclude = *f, slices.Concat(f.Exclude, exclude)
 	}
 	if r.files.Exclude, err = fetch.NewExcluder(exclude); err != nil {

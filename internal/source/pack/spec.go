@@ -13,6 +13,7 @@ import (
 	"bundlectl.dev/internal/source/helm"
 	"bundlectl.dev/internal/source/record"
 	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/manifest"
 )
 
 const (
@@ -174,4 +175,29 @@ var errChartFields = errors.New("values, namespace, createNamespace, release and
 
 func (s SourceSpec) hasChartFields() bool {
 	return len(s.Values) > 0 || s.Namespace != "" || s.CreateNamespace || s.Release != "" || len(s.APIVersions) > 0
+}
+
+// parser returns a parser that takes no unrendered template, but a required parameter's ${name}.
+func (s Spec) parser() manifest.Parser {
+	var pairs []string
+	for _, p := range s.Parameters {
+		if p.Required() && len(p.Targets) > 0 {
+			pairs = append(pairs, "${"+p.Name+"}", "value")
+		}
+	}
+	if s.AllowTemplates {
+		return manifest.ParseVerbatim
+	} else if len(pairs) == 0 {
+		return manifest.Parse
+	}
+	return func(name string, data []byte) ([]manifest.Object, error) {
+		text, err := document.Text(name, data)
+		if err == nil {
+			_, err = manifest.Parse(name, []byte(strings.NewReplacer(pairs...).Replace(string(text))))
+		}
+		if err != nil {
+			return nil, err
+		}
+		return manifest.ParseVerbatim(name, text)
+	}
 }

@@ -269,28 +269,23 @@ func (m *model) recordSingle(ctx context.Context, c bundle.Condition) error {
 				p.ChartValue, m.plan.Changes[len(m.plan.Changes)-1])
 		}
 	case changed && c.AnyAPI != nil:
-		if m.joinAPIs() {
-			drop()
-		}
+		m.joinAPIs()
 	}
 	return nil
 }
 
 // joinAPIs makes the last change part of an earlier one, if another API has the same effect.
-func (m *model) joinAPIs() bool {
+func (m *model) joinAPIs() {
 	last := m.plan.Changes[len(m.plan.Changes)-1]
 	for _, earlier := range m.plan.Changes[:len(m.plan.Changes)-1] {
 		apis := earlier.When[0].AnyAPI
 		if apis == nil || !reflect.DeepEqual(earlier.Edits, last.Edits) || !reflect.DeepEqual(earlier.Secrets, last.Secrets) {
 			continue
 		}
-		i := slices.IndexFunc(m.conditions, func(c bundle.Condition) bool { return slices.Equal(c.AnyAPI, apis) })
 		earlier.When[0].AnyAPI = slices.Concat(apis, last.When[0].AnyAPI)
-		m.conditions[i] = earlier.When[0]
 		m.plan.Changes = m.plan.Changes[:len(m.plan.Changes)-1]
-		return true
+		return
 	}
-	return false
 }
 
 // record adds a change for whatever the plan does not yet predict under some conditions.

@@ -125,7 +125,7 @@ func (p Parameter) replace(old any) (any, error) {
 		stands = *p.Default
 	}
 	switch text, isText := old.(string); {
-	case isText && p.Required() && !strings.Contains(text, stands):
+	case isText && p.Required() && text == "":
 		return bundle.TextPlaceholder(p.Name), nil
 	case isText:
 		if replaced := replaceWord(text, stands, bundle.TextPlaceholder(p.Name)); replaced != text {
@@ -139,6 +139,9 @@ func (p Parameter) replace(old any) (any, error) {
 		}
 	default:
 		return nil, errors.New("it is not a string")
+	}
+	if p.Required() {
+		return nil, fmt.Errorf("it does not hold %s: write that where the value goes", stands)
 	}
 	return nil, fmt.Errorf("it does not hold the default, %q", stands)
 }

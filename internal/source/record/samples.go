@@ -29,8 +29,8 @@ func candidates(index int, p Parameter) []any {
 			texts = append(texts, strconv.Itoa(n))
 		}
 	case p.Example == "":
-		// The second shows a chart that changes case, dots or dashes.
-		texts = []string{word + "a", "Kw" + word + ".Jv-b7", "kw" + word + "-b7", "kw" + word + "b7"}
+		// The second shows a chart that changes case, dots or dashes, or cuts a value short.
+		texts = []string{word + "a", "Kw" + word + ".Jv-b7mnrstuvw", "kw" + word + "-b7mnrstuvw", "kw" + word + "b7"}
 		fallthrough
 	default:
 		texts = append(texts, reshaped(shape, index)...)

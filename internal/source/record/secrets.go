@@ -74,8 +74,8 @@ func (f *secretFinder) find(differences []difference) (_ difference, ok bool) {
 		}
 		random, ok := f.recorder.randomLike(v.values)
 		if declared := f.declared(v); declared != nil {
-			s := f.secret(declared.Name, f.objects[v.object].Namespace())
-			s.Random = declared.Random
+			s := f.secretOf(v)
+			s.Random = append(s.Random, *declared)
 			f.sources[v.id()] = source{secret: s, key: v.key}
 		} else if ok {
 			random.Key = v.key
@@ -90,7 +90,7 @@ func (f *secretFinder) find(differences []difference) (_ difference, ok bool) {
 			return v.difference, false
 		}
 		o := f.objects[v.object]
-		if v.key != from.key || o.Name() != from.secret.Name || o.Namespace() != from.secret.Namespace {
+		if !f.generates(o, v.key) {
 			from.secret.Copies = append(from.secret.Copies, bundle.Copy{Key: from.key, To: f.field(v.difference), Base64: v.base64})
 		}
 		f.objects[v.object] = o.Without(v.path)
@@ -98,13 +98,21 @@ func (f *secretFinder) find(differences []difference) (_ difference, ok bool) {
 	return difference{}, true
 }
 
+// generates reports whether an object is a Secret that gets a key of its own, and needs no copy.
+func (f *secretFinder) generates(o manifest.Object, key string) bool {
+	return slices.ContainsFunc(f.secrets, func(s *bundle.Secret) bool {
+		return s.Name == o.Name() && s.Namespace == o.Namespace() && slices.Contains(s.Keys(), key)
+	})
+}
+
 // declared returns the declaration in bundlectl.yaml that says how a key is generated.
-func (f *secretFinder) declared(v varying) *bundle.Secret {
+func (f *secretFinder) declared(v varying) *bundle.Random {
 	o := f.objects[v.object]
 	for _, s := range f.recorder.Secrets {
-		if s.Name == o.Name() && (s.Namespace == "" || s.Namespace == o.Namespace()) &&
-			slices.ContainsFunc(s.Random, func(r bundle.Random) bool { return r.Key == v.key }) {
-			return &s
+		for _, random := range s.Random {
+			if s.Name == o.Name() && cmp.Or(s.Namespace, o.Namespace()) == o.Namespace() && random.Key == v.key {
+				return &random
+			}
 		}
 	}
 	return nil
