@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"bundlectl.dev/internal/base/transport"
+	"bundlectl.dev/internal/server/web"
 )
 
 // access decides who may ask. Its files are read again when they change.
@@ -72,6 +73,17 @@ func (a *access) check(r *http.Request) error {
 			"this server requires a valid bearer token, or a user name and password")
 	}
 	return nil
+}
+
+// authOf says with what a request was let in, for the commands on a page.
+func (a *access) authOf(r *http.Request) web.Auth {
+	auth := web.Auth{Certificate: a.needsCert}
+	if a.credentials != nil {
+		user, password, _ := r.BasicAuth()
+		auth.Password = a.credentials.value.Load().has(user + ":" + password)
+		auth.Token = !auth.Password
+	}
+	return auth
 }
 
 func (a *access) reload(log *slog.Logger) {

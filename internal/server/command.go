@@ -134,6 +134,15 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 	f.BoolVar(&cfg.Upstream.PlainHTTP, "plain-http", cfg.Upstream.PlainHTTP,
 		"speak plain HTTP to a registry that is not on loopback")
 
+	p := &cfg.Prometheus
+	text(&p.URL, "prometheus", "show the fleet on the web pages, from Prometheus, Thanos or Mimir at this `URL`")
+	text(&p.TokenFile, "prometheus-token-file",
+		"`file` with a bearer token for Prometheus ($BUNDLECTL_PROMETHEUS_TOKEN holds the same)")
+	text(&p.CAFile, "prometheus-ca-file", "`file` of CA certificates to trust for Prometheus")
+	f.StringArrayVar(&p.Headers, "prometheus-header", p.Headers,
+		"`header` to send to Prometheus, such as \"X-Scope-OrgID: prod\"; repeatable")
+	text(&p.ClusterLabel, "cluster-label", "the Prometheus `label` that names a cluster (default: its id)")
+
 	f.IntVar(&cfg.MaxInFlight, "max-in-flight", cfg.MaxInFlight, "answer 503 beyond this `number` of requests at once")
 	f.Var(&cfg.MaxIndexBytes, "max-index-bytes", "largest channel index or entry list to read (default 64MiB)")
 	f.Var(&cfg.ShutdownDelay, "shutdown-delay",

@@ -49,9 +49,10 @@ type Config struct {
 	// LogFormat is text or json.
 	LogFormat string `json:"logFormat,omitempty"`
 
-	Trust    Trust    `json:"trust,omitzero" empty:"error"`
-	TLS      TLS      `json:"tls,omitzero" empty:"error"`
-	Upstream Upstream `json:"upstream,omitzero"`
+	Trust      Trust      `json:"trust,omitzero" empty:"error"`
+	TLS        TLS        `json:"tls,omitzero" empty:"error"`
+	Upstream   Upstream   `json:"upstream,omitzero"`
+	Prometheus Prometheus `json:"prometheus,omitzero"`
 }
 
 // Trust says which heads the server accepts.
@@ -109,6 +110,7 @@ func (c *Config) read(file string) error {
 	paths := []*string{
 		&c.Catalog, &c.Policy, &c.Credentials, &c.Trust.StateDir, &c.TLS.Cert, &c.TLS.Key, &c.TLS.ClientCA,
 		&c.Upstream.CAFile, &c.Upstream.ClientCert, &c.Upstream.ClientKey, &c.Upstream.CredentialsFile,
+		&c.Prometheus.TokenFile, &c.Prometheus.CAFile,
 	}
 	for i := range c.Trust.Keys {
 		paths = append(paths, &c.Trust.Keys[i])

@@ -22,6 +22,9 @@ func (s *Server) serveCatalog(w http.ResponseWriter, r *request) error {
 	// A mirror that prunes must not take a channel that we cannot read for one that is gone.
 	served.Channels = append(append([]string{}, r.snap.names()...), r.snap.unloaded...)
 	slices.Sort(served.Channels)
+	if s.scoped() {
+		served.Purged, served.PurgedYAML = nil, nil
+	}
 	data, err := document.Marshal(served)
 	if err != nil {
 		return err

@@ -120,7 +120,8 @@ func (s *Server) prefetchEach(ctx context.Context, refreshed <-chan struct{}) {
 		done = snap
 		if s.pinned.isFull() && !warned {
 			warned = true
-			s.log.Warn("the current bundles do not fit in half of the cache, so some cannot be served while the catalog is down; raise --cache-size")
+			s.log.Warn("the current bundles do not fit in half of the cache, so some cannot be served while the " +
+				"catalog is down; raise --cache-size")
 		}
 	}
 }

@@ -138,7 +138,9 @@ func (s *Server) refreshChannels(ctx context.Context, old, next *snapshot, failu
 			}
 		}
 	}
-	states, errs := parallel.Try(names, 8, func(name string) (*channelState, error) { return s.load(ctx, name, old.channels[name]) })
+	states, errs := parallel.Try(names, 8, func(name string) (*channelState, error) {
+		return s.load(ctx, name, old.channels[name])
+	})
 	for i, name := range names {
 		last, listed := old.channels[name], slices.Contains(next.catalog.Channels, name)
 		headless := errors.Is(errs[i], errNoHead)
@@ -214,26 +216,32 @@ func (s *Server) swap(ctx context.Context, old, next *snapshot) {
 		maps.Equal(old.channels, next.channels) && slices.Equal(old.unloaded, next.unloaded) {
 		return
 	}
+	s.keepDocuments(ctx, old, next)
+	s.snapshot.Store(next)
+	s.pinned.keepOnly(next)
+	purged := next.purges() > old.purges()
+	s.cache.evictIf(func(key any) bool {
+		view, ok := key.(viewKey)
+		return purged || ok && view.snap != next
+	})
+	for _, name := range next.names() {
+		if ch := next.channels[name]; ch != old.channels[name] {
+			s.log.Info("serving", "channel", name, "sequence", ch.Head.Sequence, "addons", len(ch.Index.Addons),
+				"verified", s.source.verifies)
+		}
+	}
+}
+
+// keepDocuments is for a client that has just read the old head, and will ask for what it names.
+func (s *Server) keepDocuments(ctx context.Context, old, next *snapshot) {
 	for name, was := range old.channels {
 		if was == next.channels[name] {
 			continue
 		}
-		// A client that has just read the old head will ask for what it names.
 		for d, document := range was.documents {
 			if next.document(d) == nil {
 				_, _ = load(ctx, s.cache, d, document.decompress) // or else the catalog has it
 			}
-		}
-	}
-	s.snapshot.Store(next)
-	s.pinned.keepOnly(next)
-	s.cache.evictIf(func(key any) bool {
-		view, ok := key.(viewKey)
-		return ok && view.snap != next
-	})
-	for _, name := range next.names() {
-		if ch := next.channels[name]; ch != old.channels[name] {
-			s.log.Info("serving", "channel", name, "sequence", ch.Head.Sequence, "addons", len(ch.Index.Addons), "verified", s.source.verifies)
 		}
 	}
 }

@@ -90,7 +90,8 @@ func (s *Server) addonTags(r *request, addon string, stored []string, listable b
 			continue
 		}
 		for _, minor := range routes.Minors(ch.Channel) {
-			if pick, err := routes.PickFor(ch.Channel, addon, minor); err == nil && tags[bundle.Tag(pick.Version)] {
+			pick, err := routes.PickFor(ch.Channel, addon, minor)
+			if err == nil && tags[bundle.Tag(pick.Version)] && ch.Entry(addon, pick.Version).Static() {
 				tags[name+"-"+minor.String()] = true
 			}
 		}

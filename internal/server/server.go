@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/internal/fleet"
 )
 
 // Server is an [http.Handler] over one catalog.
@@ -26,6 +27,7 @@ type Server struct {
 	cache   *cache
 	source  *source
 	pinned  *pinnedBundles
+	fleet   fleet.Source // nil if none is set
 	metrics *metrics
 	router  routes.Router[endpoint]
 
@@ -92,6 +94,9 @@ func assemble(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, erro
 		return nil, err
 	}
 	if s.source, err = openSource(ctx, cfg, s.cache, s.metrics.catalogReads, log); err != nil {
+		return nil, err
+	}
+	if s.fleet, err = openFleet(cfg, s.cache); err != nil {
 		return nil, err
 	}
 	s.pinned = newPinnedBundles(s.source, s.cache)

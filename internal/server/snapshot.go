@@ -58,6 +58,21 @@ func (s *snapshot) hasAddon(name string) bool {
 	return false
 }
 
+// purges counts the records of versions whose content was deleted. A mirror has them only in its channels.
+func (s *snapshot) purges() (n int) {
+	if s.catalog != nil {
+		n = len(s.catalog.Purged)
+	}
+	for _, ch := range s.channels {
+		for _, w := range ch.Index.Withdrawn {
+			if w.Purged {
+				n++
+			}
+		}
+	}
+	return n
+}
+
 // document returns nil for a digest that is no channel's.
 func (s *snapshot) document(d digest.Digest) compressed {
 	for _, ch := range s.channels {

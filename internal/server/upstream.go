@@ -36,7 +36,8 @@ func (c *Config) verifier(policy *trust.Policy, log *slog.Logger) (*trust.Verifi
 		Origin: t.Origin, MinSequence: t.MinSequence, AllowExpiredFor: time.Duration(t.AllowExpiredFor),
 	})
 	if errors.Is(err, trust.ErrNoKeys) {
-		return nil, errors.New("--origin, --min-sequence and --allow-expired-for apply to signed channels: pass --trust too")
+		return nil, errors.New("--origin, --min-sequence and --allow-expired-for apply to signed channels: " +
+			"pass --trust too")
 	}
 	if v == nil {
 		return nil, err

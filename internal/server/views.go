@@ -15,8 +15,6 @@ import (
 	"bundlectl.dev/pkg/channel"
 )
 
-const maxClusterID = 256
-
 // viewKey is the cache key of a view's response. It holds what decides the
 // response, and not how the URL spells that.
 type viewKey struct {
@@ -133,14 +131,12 @@ func (s *Server) pinnedPick(r *request, route routes.Route) (channel.Pick, error
 	pick := channel.Pick{Name: route.Addon, Version: route.Version}
 	var variants []string
 	for _, name := range r.snap.names() {
-		for _, e := range r.snap.channels[name].Entries(route.Addon) {
-			if bundle.BaseVersion(e.Version) != route.Version {
-				continue
-			}
+		for _, e := range r.snap.channels[name].Variants(route.Addon, route.Version) {
 			if !route.Kubernetes.IsZero() && e.Kubernetes.Contains(route.Kubernetes) {
 				return e.Pick(route.Addon), nil
 			}
-			if variant := fmt.Sprintf("%s is for Kubernetes %s", e.Version, e.Kubernetes); !slices.Contains(variants, variant) {
+			variant := fmt.Sprintf("%s is for Kubernetes %s", e.Version, e.Kubernetes)
+			if !slices.Contains(variants, variant) {
 				variants = append(variants, variant)
 			}
 		}
@@ -153,7 +149,7 @@ func (s *Server) pinnedPick(r *request, route routes.Route) (channel.Pick, error
 		return pick, p
 	case s.source.verifies:
 		return pick, httpError(http.StatusNotFound, "%s is in no signed channel of this catalog", pick)
-	case s.scoped():
+	case s.scoped(), r.snap.catalog.Purged.Find(route.Addon, route.Version) != nil:
 		return pick, missing
 	}
 	pick, err := s.source.bundles.Pushed(r.Context(), route.Addon, route.Version)
@@ -208,8 +204,8 @@ func parseRoute(kind routes.Kind, r *request) (routes.Route, error) {
 		fault = "version is empty: give a version or a range, or leave it out"
 	case query.Has("version") && (route.Addon == "" || route.Kind.Pinned()):
 		fault = "version narrows the pick of one add-on, and this route makes none"
-	case len(route.Cluster) > maxClusterID:
-		fault = fmt.Sprintf("the cluster id is longer than %d bytes", maxClusterID)
+	case len(route.Cluster) > routes.MaxClusterID:
+		fault = fmt.Sprintf("the cluster id is longer than %d bytes", routes.MaxClusterID)
 	default:
 		return route, nil
 	}

@@ -59,6 +59,9 @@ func (k Kind) plus() string {
 	return "_"
 }
 
+// MaxClusterID is the length in bytes of the longest [Route.Cluster].
+const MaxClusterID = 256
+
 // Route is one view. Its Kind says which other fields count.
 type Route struct {
 	Kind       Kind

@@ -36,7 +36,8 @@ type Selection struct {
 }
 
 // Static returns the selected views by path. It leaves out those that do not resolve,
-// that need a bundle which is not held, and that no client can ask for. It reads
+// that need a bundle which is not held or is not [channel.Entry.Static],
+// and that no client can ask for. It reads
 // no bundle, so the number of files is known before any work is done.
 func Static(ch *channel.Channel, sel Selection) (map[string]*Doc, error) {
 	v := staticViews{ch: ch, sel: sel, docs: map[string]*Doc{}}
@@ -121,7 +122,9 @@ func (v *staticViews) addPinned(r Route, pick channel.Pick) {
 }
 
 func (v *staticViews) keep(r Route, doc *Doc) *Doc {
-	if slices.ContainsFunc(doc.Picks, func(p channel.Pick) bool { return !v.sel.holds(p) }) {
+	absent := func(p channel.Pick) bool { return !v.sel.holds(p) }
+	incomplete := func(p channel.Pick) bool { return !v.ch.Entry(p.Name, p.Version).Static() }
+	if slices.ContainsFunc(doc.Picks, absent) || slices.ContainsFunc(doc.manifests, incomplete) {
 		return nil
 	}
 	v.docs[r.Path()] = doc

@@ -2,15 +2,12 @@ package web
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strconv"
 	"strings"
 
 	"bundlectl.dev/internal/catalog/routes"
-	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
@@ -22,37 +19,33 @@ const (
 
 type addonPage struct {
 	Name, Address string
-	// Entry is the version that the page is about.
-	Entry *channel.Entry
+	Cluster       cluster
+	Minors        []kube.Version
+
+	// Version is the one that the page is about, and Entry its variant for the cluster.
+	Version version
+	Entry   *channel.Entry
+	// Chosen marks a version that the visitor chose, and Pinned one that the cluster would not get.
+	Chosen, Pinned bool
+	Versions       []version
 	// Previous is the next older version, if there is one.
-	Previous string
-	Versions []channel.Entry
+	Previous version
 	Grid     grid
 	// AllVersions is the address that lists them all, if this page does not.
 	AllVersions string
 
-	Minor   kube.Version
-	Choices []kube.Version
-	// Pinned marks a version that the visitor chose and the minor would not get.
-	Pinned bool
-	// Base is the server's address, which starts each command.
-	Base     string
-	Commands []command
-	Warnings []string
-	NoFit    *channel.Explanation
+	Install install
+	Fleet   *progress
 
 	Requires   []relation
 	Needs      []relation
 	RequiredBy []relation
 	MoreUsers  int
 
-	Facts *facts
-	// Unread says why there are no Facts.
-	Unread string
+	// Parts are the add-on and then what it requires, unless that is Unresolved.
+	Parts      []part
+	Unresolved bool
 }
-
-// command is a shell command with the server's address in the middle.
-type command struct{ Before, After string }
 
 // relation is an add-on or a kind that the version has to do with.
 type relation struct {
@@ -61,173 +54,197 @@ type relation struct {
 }
 
 func (s *site) addonPage(r *http.Request, f *frame) (any, error) {
-	c, name := f.Channel, r.PathValue("addon")
-	if len(c.Entries(name)) == 0 {
-		return nil, notFound("Channel %s has no add-on named %.80q.", c.Head.Channel, name)
+	ch, name := f.Channel.Channel, r.PathValue("addon")
+	p := &addonPage{
+		Name: name, Address: f.Home() + "/addons/" + name, Versions: versionsOf(ch, name), Minors: newestFirst(ch),
 	}
-	p := &addonPage{Name: name, Address: f.Home() + "/addons/" + name, Versions: c.Entries(name), Choices: routes.Minors(c), Base: baseOf(r)}
-	slices.Reverse(p.Choices)
-	if err := p.choose(r, c); err != nil {
+	if len(p.Versions) == 0 {
+		return nil, noAddon(ch, name)
+	}
+	if err := p.choose(r, ch); err != nil {
 		return nil, err
 	}
-	f.Title = name + " " + p.Entry.Version
-	p.setCommands(c)
-	p.setGrid(c, r.FormValue("versions") == "all")
+	f.Title = name + " " + p.Version.Name()
+	s.setInstall(r, f, p)
+	p.setGrid(ch, r.FormValue("versions") == "all")
 	p.setRelations(f)
-
-	var err error
-	if p.Facts, err = s.factsOf(r.Context(), p.Entry.Pick(name)); err != nil {
-		p.Unread = s.asProblem(r, err).Text // what the channel says is still worth showing
-	}
+	p.Fleet = s.progressOf(r.Context(), f, p)
 	return p, nil
 }
 
-// Manifest returns the path of the version's published bytes.
-func (p *addonPage) Manifest() string {
-	return routes.Route{Kind: routes.Package, Addon: p.Name, Version: p.Entry.Version}.Path()
+func noAddon(ch *channel.Channel, name string) error {
+	return notFound("Channel %s has no add-on named %.80q.", ch.Head.Channel, name)
 }
 
-// choose settles the version and the minor. Either follows from the other, and
-// with neither it is the newest minor that gets anything.
-func (p *addonPage) choose(r *http.Request, c *channel.Channel) (err error) {
-	if p.Minor, err = chosenMinor(r); err != nil {
+// choose settles the version and the Kubernetes version. Either follows from the
+// other, and with neither it is the newest minor that gets anything.
+func (p *addonPage) choose(r *http.Request, ch *channel.Channel) (err error) {
+	if p.Cluster, err = clusterOf(r); err != nil {
 		return err
 	}
-	if r.FormValue("version") != "" {
-		if p.Entry, err = chosenEntry(r, c, "version"); err != nil {
-			return err
-		}
+	if p.Version, err = chosenVersion(r, ch, "version"); err != nil {
+		return err
 	}
-	pickAt := func(minor kube.Version) *channel.Entry {
-		pick, _ := routes.PickFor(c, p.Name, minor) // a failure names no version
-		return c.Entry(p.Name, pick.Version)
+	p.Chosen = p.Version != nil
+	later := afterRollouts(ch)
+	if p.Cluster.Kubernetes.IsZero() {
+		p.Cluster.Kubernetes = p.likeliestMinor(ch, later)
 	}
-	for _, suits := range []func(kube.Version) bool{
-		func(v kube.Version) bool { e := pickAt(v); return e != nil && (p.Entry == nil || e == p.Entry) },
-		func(v kube.Version) bool { return p.Entry != nil && p.Entry.Kubernetes.Contains(v) },
-	} {
-		if i := slices.IndexFunc(p.Choices, suits); i >= 0 && p.Minor.IsZero() {
-			p.Minor = p.Choices[i]
-		}
+	picked := p.Cluster.pick(ch, p.Name)
+	if p.Chosen {
+		p.Pinned = !p.Version.has(picked)
+	} else if shown := cmp.Or(picked, p.Cluster.pick(later, p.Name)); shown != nil {
+		p.Version = p.Versions[slices.IndexFunc(p.Versions, func(v version) bool { return v.has(shown) })]
+	} else {
+		p.Version = newestOffered(ch, p.Name)
 	}
-	if p.Minor.IsZero() {
-		p.Minor = c.Index.Newest().MinorOnly()
+	p.Entry, p.Previous = p.Version.variantFor(p.Cluster.Kubernetes), before(p.Versions, p.Version)
+	if p.Version.has(picked) {
+		p.Entry = picked
 	}
-	picked := pickAt(p.Minor)
-	p.Pinned = p.Entry != nil && p.Entry != picked
-	p.Entry = cmp.Or(p.Entry, picked, newestOffered(c, p.Name))
-	p.Previous = olderThan(p.Versions, p.Entry)
 	return nil
 }
 
-func chosenEntry(r *http.Request, c *channel.Channel, parameter string) (*channel.Entry, error) {
-	name, text := r.PathValue("addon"), r.FormValue(parameter)
-	// A "+" that was typed into the address arrives as a space.
-	version, _ := bundle.NormalizeVersion(strings.ReplaceAll(text, " ", "+"))
-	if e := c.Entry(name, version); e != nil {
-		return e, nil
-	}
-	return nil, notFound("Channel %s has no version %.80q of %.80s.", c.Head.Channel, text, name)
-}
-
-func olderThan(entries []channel.Entry, e *channel.Entry) string {
-	for _, other := range entries {
-		if bundle.CompareVersions(other.Version, e.Version) < 0 {
-			return other.Version
+func (p *addonPage) likeliestMinor(ch, later *channel.Channel) kube.Version {
+	for _, ch := range []*channel.Channel{ch, later} {
+		for _, minor := range p.Minors {
+			if e := p.Cluster.on(minor).pick(ch, p.Name); e != nil && (!p.Chosen || p.Version.has(e)) {
+				return minor
+			}
 		}
 	}
-	return ""
-}
-
-// baseOf guesses the server's address. The page's script puts it right where a
-// proxy has changed it.
-func baseOf(r *http.Request) string {
-	if r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https" {
-		return "https://" + r.Host
+	if i := slices.IndexFunc(p.Minors, p.Version.Kubernetes().Contains); i >= 0 {
+		return p.Minors[i]
 	}
-	return "http://" + r.Host
+	return ch.Index.Newest().MinorOnly()
 }
 
-func (p *addonPage) setCommands(c *channel.Channel) {
-	wanted := bundle.Requirement{Name: p.Name}
+func (s *site) setInstall(r *http.Request, f *frame, p *addonPage) {
+	ch := f.Channel.Channel
+	c := commands{
+		channel: ch.Head.Channel, addon: p.Name, cluster: p.Cluster, imageRegistry: s.opts.ImageRegistry, auth: f.Auth,
+	}
 	if p.Pinned {
-		wanted.Version = p.Entry.Version
+		c.pin = p.Version.Name()
 	}
-	resolution, err := channel.Resolve(c, channel.Query{Addons: []bundle.Requirement{wanted}, Kubernetes: p.Minor})
+	resolution, err := p.Cluster.resolve(ch, p.Name, c.pin)
 	if err != nil {
-		p.NoFit = &channel.Explanation{Reasons: []string{err.Error()}}
-		if noFit, ok := errors.AsType[*channel.NoFitError](err); ok {
-			*p.NoFit = noFit.Explain()
-		}
+		picks, resolved := brought(ch, p.Name, p.Entry, p.Cluster)
+		p.Parts, p.Unresolved = s.partsOf(r.Context(), p.Name, picks), !resolved
+		p.Install.readFields(r, p.Parts)
+		p.Install.explain(ch, p.Cluster, p.Name, c.pin, err)
 		return
 	}
-	p.Warnings = resolution.Warnings
-	on := func(verb string, kind routes.Kind) command {
-		path := routes.Route{Kind: kind, Channel: c.Head.Channel, Kubernetes: p.Minor, Addon: p.Name}.Path()
-		return command{"kubectl " + verb + " -f '", "/" + withQuery(path, "version", wanted.Version) + "'"}
+	p.Parts = s.partsOf(r.Context(), p.Name, resolution.Addons)
+	c.values = p.Install.readFields(r, p.Parts)
+	p.Install.setCommands(f.Channel, resolution, p.Parts, c)
+}
+
+// Own is the add-on's own bundle.
+func (p *addonPage) Own() part { return p.Parts[0] }
+
+// Manifest returns the path of the version's published bytes, or "" if they are no use by themselves.
+func (p *addonPage) Manifest() string {
+	if !p.Entry.Static() || p.Entry.Set {
+		return ""
 	}
-	if slices.ContainsFunc(resolution.Addons, func(pick channel.Pick) bool { return len(c.Entry(pick.Name, pick.Version).Serves) > 0 }) {
-		p.Commands = append(p.Commands, on("apply --server-side", routes.CRDs), on("wait --for condition=Established", routes.CRDs))
+	return routes.Route{Kind: routes.Package, Addon: p.Name, Version: p.Entry.Version}.Path()
+}
+
+// Following returns the address of the page with no version chosen.
+func (p *addonPage) Following() string { return p.Cluster.link(p.Address) }
+
+// Changes returns the address of the diff with the previous version.
+func (p *addonPage) Changes() string {
+	return withQuery(p.Address+"/diff", "from", p.Previous.Name(), "to", p.Version.Name())
+}
+
+// All adds up the parts, for the sections that say "None." of nothing.
+func (p *addonPage) All() (all part) {
+	for _, part := range p.Parts {
+		all.Images = append(all.Images, part.Images...)
+		all.Parameters = append(all.Parameters, part.Parameters...)
+		all.Hooks = append(all.Hooks, part.Hooks...)
+		all.Secrets = append(all.Secrets, part.Secrets...)
+		all.Conditions = append(all.Conditions, part.Conditions...)
+		all.Subjects = append(all.Subjects, part.Subjects...)
+		all.Namespaced += part.Namespaced
+		all.Cut, all.TooLarge = all.Cut || part.Cut, all.TooLarge || part.TooLarge
+		all.Unread = cmp.Or(all.Unread, part.Unread)
 	}
-	p.Commands = append(p.Commands, on("apply --server-side", routes.All))
+	return all
 }
 
 // setGrid shows where each version fits, and where it is the one that is picked.
-func (p *addonPage) setGrid(c *channel.Channel, all bool) {
-	p.Grid = grid{Label: "Where each version of " + p.Name + " fits", Corner: "Version", Minors: routes.Minors(c)}
-	picks, picked := map[kube.Version]string{}, map[string]bool{}
-	for _, minor := range p.Grid.Minors {
-		pick, _ := routes.PickFor(c, p.Name, minor)
-		picks[minor], picked[pick.Version] = pick.Version, true
+func (p *addonPage) setGrid(ch *channel.Channel, all bool) {
+	p.Grid = grid{Label: "Where each version of " + p.Name + " fits", Corner: "Version", Columns: routes.Minors(ch)}
+	picks := map[kube.Version]*channel.Entry{}
+	for _, minor := range p.Grid.Columns {
+		picks[minor] = p.Cluster.on(minor).pick(ch, p.Name)
 	}
-	for i := range p.Versions {
-		e := &p.Versions[i]
-		if !all && i >= versionsShown && e != p.Entry && !picked[e.Version] {
-			p.AllVersions = withQuery(p.Address, "version", p.Entry.Version, "versions", "all") + "#versions"
+	for i, v := range p.Versions {
+		picked := slices.ContainsFunc(p.Grid.Columns, func(minor kube.Version) bool { return v.has(picks[minor]) })
+		if !all && i >= versionsShown && !v.has(p.Entry) && !picked {
+			p.AllVersions = p.Cluster.link(p.Address, "version", p.Version.Name(), "versions", "all") + "#versions"
 			continue
 		}
-		r := row{Name: e.Version, Link: withQuery(p.Address, "version", e.Version), Current: e == p.Entry, Description: e.Kubernetes.String()}
-		if e.Yanked != nil {
-			r.Badges, r.Description = append(r.Badges, badge{"yanked", "bad"}), e.Yanked.Reason
+		fits := v.Kubernetes()
+		// The row's own link keeps the visitor's Kubernetes version where that fits.
+		asked := cluster{ID: p.Cluster.ID}
+		if fits.Contains(p.Cluster.Kubernetes) {
+			asked = p.Cluster
 		}
-		if e.Rollout != nil {
-			r.Badges = append(r.Badges, badge{strconv.Itoa(*e.Rollout) + "% rollout", "warn"})
+		r := row{
+			Name: v.Name(), Link: asked.link(p.Address, "version", v.Name()),
+			Current: v.has(p.Entry), Description: fits.String(), Badges: v.Badges(),
 		}
-		r.Cells = runs(p.Grid.Minors, func(minor kube.Version) cell {
-			link := withQuery(p.Address, "version", e.Version, "kubernetes", minor.String())
+		if v.Yanked() != nil {
+			r.Description = v.Yanked().Reason
+		} else if v[0].Halt != nil {
+			r.Description = v[0].Halt.Reason
+		}
+		r.Bars = bars(p.Grid.Columns, func(minor kube.Version) cell {
+			link := p.Cluster.on(minor).link(p.Address, "version", v.Name())
 			switch {
-			case picks[minor] == e.Version:
-				return cell{Text: "picked", Tone: "new", Link: link}
-			case e.Kubernetes.Contains(minor):
-				return cell{Text: "fits", Tone: "old", Link: link}
+			case v.has(picks[minor]):
+				return cell{"picked", link, "new"}
+			case !fits.Overlaps(minor):
+				return cell{Tone: "none"}
+			case v.Yanked() != nil:
+				return cell{"yanked", link, "yanked"}
+			case !fits.Contains(minor):
+				return cell{"partly", link, "old"}
+			case !v[0].OfferedTo(p.Name, p.Cluster.ID):
+				return cell{"fits", link, "rollout"}
 			}
-			return cell{Tone: "none"}
+			return cell{"fits", link, "old"}
 		})
 		p.Grid.Rows = append(p.Grid.Rows, r)
 	}
 }
 
 func (p *addonPage) setRelations(f *frame) {
-	c := f.Channel
+	ch := f.Channel
 	related := func(name, text string) relation {
-		if c.Index.Addon(name) == nil {
+		if ch.Index.Addon(name) == nil {
 			return relation{Text: fmt.Sprintf("%s (not in this channel)", text)}
 		}
-		return relation{Text: text, Link: f.Home() + "/addons/" + name}
+		return relation{Text: text, Link: p.Cluster.link(f.Home() + "/addons/" + name)}
 	}
 	for _, r := range p.Entry.Requires {
 		p.Requires = append(p.Requires, related(r.Name, strings.TrimSpace(r.Name+" "+r.Version)))
 	}
 	for _, kind := range p.Entry.Needs {
 		need := relation{Text: kind}
-		for _, name := range c.Providers([]string{kind}) {
-			if slices.ContainsFunc(c.Entries(name), func(e channel.Entry) bool { return slices.Contains(e.Serves, kind) }) {
+		serves := func(e channel.Entry) bool { return slices.Contains(e.Serves, kind) }
+		for _, name := range ch.Providers([]string{kind}) {
+			if slices.ContainsFunc(ch.Entries(name), serves) {
 				need.Providers = append(need.Providers, related(name, name))
 			}
 		}
 		p.Needs = append(p.Needs, need)
 	}
-	for _, a := range c.Index.Addons {
+	for _, a := range ch.Index.Addons {
 		switch {
 		case !slices.Contains(a.Requires, p.Name):
 		case len(p.RequiredBy) == dependantsShown:

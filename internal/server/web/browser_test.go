@@ -3,6 +3,7 @@ package web
 import (
 	"context"
 	"fmt"
+	"iter"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/dir"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )
@@ -22,10 +24,16 @@ const markup = `<img src=x onerror=alert(1)><script>alert(2)</script>"'&amp;`
 // loaded is a real catalog, as the server has it.
 type loaded struct {
 	*client.Client
-	channels []*channel.Channel
+	memory
 }
 
-func (l loaded) Channels(context.Context) []*channel.Channel { return l.channels }
+func (l loaded) Bundle(ctx context.Context, pick channel.Pick) (*bundle.Bundle, error) {
+	return l.Client.Bundle(ctx, pick)
+}
+
+func (l loaded) History(ctx context.Context, head *channel.Head) iter.Seq2[*channel.Head, error] {
+	return l.Client.History(ctx, head)
+}
 
 func load(t *testing.T, path string, names ...string) loaded {
 	l := loaded{Client: client.FromSource(store.NewTree(dir.New(path)), client.Options{})}
@@ -42,7 +50,11 @@ func load(t *testing.T, path string, names ...string) loaded {
 // serve puts the pages below a prefix, as a proxy would, with the static page
 // of the same channels at mirror/.
 func serve(t *testing.T, c Catalog) string {
-	static, err := StaticIndex(c.Channels(t.Context()), StaticOptions{})
+	var channels []*channel.Channel
+	for _, ch := range c.State(t.Context()).Channels {
+		channels = append(channels, ch.Channel)
+	}
+	static, err := StaticIndex(channels, StaticOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -75,7 +87,13 @@ const brokenChannelName = `[...document.querySelectorAll(".channels b")].find((e
   return range.getClientRects().length > 1;
 })?.textContent ?? ""`
 
-const shownRows = `[...document.querySelectorAll("tbody tr:not([hidden]) th > :first-child")].map((e) => e.textContent).join(" ")`
+// cutVersion returns the first text in a bar that does not lie within the bar.
+const cutVersion = `[...document.querySelectorAll(".grid td:not(.none) b")].find((e) => {
+  const [text, bar] = [e, e.closest("td")].map((e) => e.getBoundingClientRect());
+  return text.left < bar.left - 1 || text.right > bar.right + 1 || text.top < bar.top || text.bottom > bar.bottom;
+})?.textContent ?? ""`
+
+const shownRows = `[...document.querySelectorAll("tbody th > :first-child")].map((e) => e.textContent).join(" ")`
 
 // With BUNDLECTL_SCREENSHOTS set to a folder, this saves each page there.
 func TestInChromium(t *testing.T) {
@@ -85,6 +103,7 @@ func TestInChromium(t *testing.T) {
 	sh.Ctl("channel", "promote", "stable", "canary", "metallb", "flannel")
 	sh.Ctl("channel", "rollout", "canary", "metallb@0.16.1", "--percent", "10")
 	sh.Ctl("push", sh.Addon("odd", "1.0.0", fmt.Sprintf("description: %q", markup)), "catalog", "--channel", "canary")
+	sh.Ctl("push", sh.Addon("narrow", "1.100.12-rc.1+eks.20260101", `kubernetes: "1.25"`), "catalog", "--channel", "canary")
 	sh.Ctl("channel", "yank", "canary", "odd@1.0.0", "--reason", markup)
 	site := serve(t, load(t, sh.Path("catalog"), "canary", "stable"))
 	many := serve(t, manyAddons(t, 3000))
@@ -119,6 +138,7 @@ func TestInChromium(t *testing.T) {
 			expect("document.documentElement.scrollWidth <= innerWidth", "true")
 			expect(lowContrast, "")
 			expect(brokenChannelName, "")
+			expect(cutVersion, "")
 			expect(`getComputedStyle(document.body).backgroundColor.match(/\d+/)[0] < 128 ? "dark" : "light"`, look.scheme)
 			if folder := os.Getenv("BUNDLECTL_SCREENSHOTS"); folder != "" {
 				testenv.WriteFile(t, filepath.Join(folder, fmt.Sprintf("%s-%d-%s.png", name, look.width, look.scheme)), string(b.Screenshot(1700)))
@@ -133,7 +153,7 @@ func TestInChromium(t *testing.T) {
 	expect("document.activeElement.textContent", "Skip to the content")
 	b.Press("/", "flan")
 	b.WaitFor(shownRows + ` === "flannel"`)
-	b.Press("Tab", "Tab", "Enter")
+	b.Press("Tab", "Tab", "Tab", "Enter")
 	b.WaitFor(`document.title.startsWith("flannel 0.28.9")`)
 	for tabs := 0; b.Eval("document.activeElement.textContent") != "Copy"; tabs++ {
 		if b.Press("Tab"); tabs > 20 {
@@ -152,8 +172,21 @@ func TestInChromium(t *testing.T) {
 		b.WaitFor(shownRows + ` === "addon-2999"`)
 	}
 
+	// More than a page of names and descriptions contain this add-on's name.
+	lines := []string{"net@1.0.0"}
+	for i := range 150 {
+		lines = append(lines, fmt.Sprintf("a%d-net@1.0.0", i))
+	}
+	alike := serve(t, catalogOf(t, lines...))
+	for _, address := range []string{alike, alike + "mirror/"} {
+		b.Open(address)
+		b.Press("/", "net")
+		b.WaitFor(shownRows + `.startsWith("net ")`)
+	}
+
 	for _, address := range b.Requests {
-		if !strings.HasPrefix(address, site) && !strings.HasPrefix(address, many) && !strings.HasPrefix(address, "data:") {
+		if !strings.HasPrefix(address, site) && !strings.HasPrefix(address, many) && !strings.HasPrefix(address, alike) &&
+			!strings.HasPrefix(address, "data:") {
 			t.Errorf("a page asked for %s", address)
 		}
 	}

@@ -1,10 +1,17 @@
 package web
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
 	"net/http"
+	"slices"
 
 	"bundlectl.dev/internal/addon/diff"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
 )
 
 // A CRD can be tens of thousands of lines, which the command line shows better.
@@ -16,15 +23,32 @@ const (
 
 type diffPage struct {
 	*diff.Report
-	Name, Address           string
-	Old, New                *channel.Entry
-	Versions                []channel.Entry
-	Subjects                []subject
+	Name, Address string
+	Cluster       cluster
+	Old, New      version
+	Versions      []version
+	// Subjects hold the permissions gained, and Images the changes, of the add-on and of what it requires.
+	Subjects []subject
+	Images   []imageChange
+	Required []requiredChange
+
 	Added, Changed, Removed int
 	Shown                   []shownObject
-	// Cut marks a page that leaves something out.
-	Cut  bool
-	Base string
+	// Cut marks a page that leaves something out, and Command prints the rest.
+	Cut     bool
+	Command *command
+}
+
+type imageChange struct {
+	diff.Change
+	// Of names the requirement that has the image, if that is not the page's add-on.
+	Of string
+}
+
+// requiredChange is a requirement that resolves to another version, or that comes or goes.
+type requiredChange struct {
+	diff.Change
+	Name, Link string
 }
 
 type shownObject struct {
@@ -32,29 +56,150 @@ type shownObject struct {
 	Plus, Minus, LeftOut int
 }
 
+var errTooLarge = errors.New("too large for a page")
+
 func (s *site) diffPage(r *http.Request, f *frame) (any, error) {
-	c, name := f.Channel, r.PathValue("addon")
-	p := &diffPage{Name: name, Address: f.Home() + "/addons/" + name, Versions: c.Entries(name), Base: baseOf(r)}
-	if err := p.choose(r, c); err != nil {
+	ch, name := f.Channel.Channel, r.PathValue("addon")
+	p := &diffPage{Name: name, Address: f.Home() + "/addons/" + name, Versions: versionsOf(ch, name)}
+	if err := p.choose(r, ch); err != nil {
 		return nil, err
 	}
-	f.Title = name + " " + p.Old.Version + " → " + p.New.Version
-	err := s.decode(r.Context(), func() (err error) {
-		var sides [2]diff.Side
-		for i, e := range []*channel.Entry{p.Old, p.New} {
-			sides[i] = diff.Side{Label: name + "@" + e.Version, Kubernetes: e.Kubernetes}
-			if sides[i].Bundle, err = s.catalog.Bundle(r.Context(), e.Pick(name)); err != nil {
-				return err
+	f.Title = name + " " + p.Old.Name() + " → " + p.New.Name()
+	kubernetes := p.commonKubernetes(ch)
+	from, to := p.Old.variantFor(kubernetes), p.New.variantFor(kubernetes)
+	p.Command = f.Auth.bundlectl("diff", name+"@"+from.Version, name+"@"+to.Version, "--channel", ch.Head.Channel)
+
+	var err error
+	p.Report, err = s.compare(r.Context(), name, from, to)
+	if errors.Is(err, errTooLarge) {
+		p.Cut = true
+		return p, nil
+	} else if err != nil {
+		return nil, err
+	}
+	s.addReport(p, p.Report, "")
+	p.setObjects()
+
+	had, resolved := brought(ch, name, from, p.Cluster.on(kubernetes))
+	has, resolves := brought(ch, name, to, p.Cluster.on(kubernetes))
+	if resolved && resolves {
+		s.addRequired(r.Context(), f, p, had, has)
+	} else {
+		p.Warnings = append(p.Warnings, "What it requires does not resolve in this channel, and is not counted.")
+	}
+	return p, nil
+}
+
+// choose compares the newest version with the one before it, unless told otherwise.
+func (p *diffPage) choose(r *http.Request, ch *channel.Channel) (err error) {
+	if len(p.Versions) == 0 {
+		return noAddon(ch, p.Name)
+	}
+	if p.Cluster, err = clusterOf(r); err != nil {
+		return err
+	}
+	if p.New, err = chosenVersion(r, ch, "to"); err != nil {
+		return err
+	} else if p.New == nil {
+		p.New = newestOffered(ch, p.Name)
+	}
+	if p.Old, err = chosenVersion(r, ch, "from"); p.Old == nil {
+		p.Old = before(p.Versions, p.New)
+	}
+	if p.Old == nil {
+		p.Old = p.New
+	}
+	return err
+}
+
+// commonKubernetes is the visitor's version, or else the newest minor that both sides fit.
+func (p *diffPage) commonKubernetes(ch *channel.Channel) kube.Version {
+	minors := newestFirst(ch)
+	i := slices.IndexFunc(minors, p.Old.Kubernetes().Intersect(p.New.Kubernetes()).Contains)
+	if i < 0 {
+		return cmp.Or(p.Cluster.Kubernetes, ch.Index.Newest().MinorOnly())
+	}
+	return cmp.Or(p.Cluster.Kubernetes, minors[i])
+}
+
+// compare takes nil for a side on which the add-on is absent.
+func (s *site) compare(ctx context.Context, addon string, from, to *channel.Entry) (*diff.Report, error) {
+	return decode(ctx, s, func() (_ *diff.Report, err error) {
+		sides := [2]diff.Side{{Bundle: &bundle.Bundle{}}, {Bundle: &bundle.Bundle{}}}
+		for i, e := range []*channel.Entry{from, to} {
+			if e == nil {
+				continue
+			}
+			sides[i] = diff.Side{Label: addon + "@" + e.Version, Kubernetes: e.Kubernetes}
+			if sides[i].Bundle, err = s.catalog.Bundle(ctx, e.Pick(addon)); err != nil {
+				return nil, err
+			}
+			if tooLarge(sides[0].Bundle, sides[1].Bundle) {
+				return nil, errTooLarge
 			}
 		}
-		p.Report, err = diff.Compare(sides[0], sides[1])
-		return err
+		return diff.Compare(sides[0], sides[1])
 	})
-	if err != nil {
-		return nil, err
+}
+
+// addReport takes the images and permissions of the add-on, or of one that it requires.
+func (s *site) addReport(p *diffPage, report *diff.Report, of string) {
+	p.Cut = p.Cut || len(report.Gained) > itemsShown || len(report.Images) > itemsShown
+	for _, gained := range bySubject(report.Gained) {
+		gained.From = of
+		p.Subjects = append(p.Subjects, gained)
 	}
+	for _, c := range report.Images[:min(len(report.Images), itemsShown)] {
+		c.From, c.To = s.relocate(c.From), s.relocate(c.To)
+		p.Images = append(p.Images, imageChange{c, of})
+	}
+}
+
+// addRequired compares what each side brings along.
+func (s *site) addRequired(ctx context.Context, f *frame, p *diffPage, had, has []channel.Pick) {
+	sides := map[string][2]*channel.Entry{}
+	for i, picks := range [][]channel.Pick{had, has} {
+		for _, pick := range picks {
+			pair := sides[pick.Name]
+			pair[i] = f.Channel.Entry(pick.Name, pick.Version)
+			sides[pick.Name] = pair
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(sides)) {
+		from, to := sides[name][0], sides[name][1]
+		if name == p.Name || from == to {
+			continue
+		}
+		if len(p.Required) == partsShown {
+			p.Warnings = append(p.Warnings, "More of what it requires changes than this page can list.")
+			return
+		}
+		change := requiredChange{Name: name, Link: f.Home() + "/addons/" + name}
+		if from != nil {
+			change.From = bundle.BaseVersion(from.Version)
+		}
+		if to != nil {
+			change.To = bundle.BaseVersion(to.Version)
+		}
+		if from != nil && to != nil {
+			change.Link = withQuery(change.Link+"/diff", "from", change.From, "to", change.To)
+		}
+		p.Required = append(p.Required, change)
+		report, err := s.compare(ctx, name, from, to)
+		switch {
+		case errors.Is(err, errTooLarge):
+			p.Warnings = append(p.Warnings, name+" is too large for this page, and is not counted.")
+		case err != nil:
+			p.Warnings = append(p.Warnings, name+" is not counted. "+s.asProblem(ctx, err).Text)
+		default:
+			s.addReport(p, report, name)
+		}
+	}
+}
+
+func (p *diffPage) setObjects() {
 	p.Added, p.Changed, p.Removed = p.Count(diff.Added), p.Count(diff.Changed), p.Count(diff.Removed)
-	p.Subjects, p.Cut = bySubject(p.Gained), len(p.Gained) > grantsShown || len(p.Objects) > objectsShown
+	p.Cut = p.Cut || len(p.Objects) > objectsShown
 	room := linesPerPage
 	for _, o := range p.Objects[:min(len(p.Objects), objectsShown)] {
 		// CRDs come first and are the longest, so each leaves room for the objects after it.
@@ -62,25 +207,6 @@ func (s *site) diffPage(r *http.Request, f *frame) (any, error) {
 		room -= lineCount(shown.Hunks)
 		p.Shown, p.Cut = append(p.Shown, shown), p.Cut || shown.LeftOut > 0
 	}
-	return p, nil
-}
-
-// choose compares the newest version with the one before it, unless told otherwise.
-func (p *diffPage) choose(r *http.Request, c *channel.Channel) (err error) {
-	if p.New = newestOffered(c, p.Name); p.New == nil {
-		return notFound("Channel %s has no add-on named %.80q.", c.Head.Channel, p.Name)
-	}
-	if r.FormValue("to") != "" {
-		if p.New, err = chosenEntry(r, c, "to"); err != nil {
-			return err
-		}
-	}
-	if r.FormValue("from") != "" {
-		p.Old, err = chosenEntry(r, c, "from")
-	} else if p.Old = c.Entry(p.Name, olderThan(p.Versions, p.New)); p.Old == nil {
-		p.Old = p.New
-	}
-	return err
 }
 
 func shorten(o diff.ObjectChange, room int) shownObject {
@@ -96,7 +222,9 @@ func shorten(o diff.ObjectChange, room int) shownObject {
 			}
 		}
 		kept := min(len(h.Lines), room)
-		if shown.LeftOut, room = shown.LeftOut+len(h.Lines)-kept, room-kept; kept > 0 {
+		shown.LeftOut += len(h.Lines) - kept
+		room -= kept
+		if kept > 0 {
 			shown.Hunks = append(shown.Hunks, diff.Hunk{Path: h.Path, Lines: h.Lines[:kept]})
 		}
 	}

@@ -1,7 +1,9 @@
 package web
 
 import (
+	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"bundlectl.dev/pkg/channel"
@@ -33,6 +35,8 @@ type shownHead struct {
 type shownEvent struct {
 	channel.Event
 	Link, Tone string
+	// Repeats is set where the keys and the message are those of the next event.
+	Repeats bool
 }
 
 func (s *site) historyPage(r *http.Request, f *frame) (any, error) {
@@ -42,14 +46,16 @@ func (s *site) historyPage(r *http.Request, f *frame) (any, error) {
 	p := &historyPage{}
 	for head, err := range s.catalog.History(r.Context(), f.Channel.Head) {
 		if err != nil {
-			p.Unread = s.asProblem(r, err).Text
+			p.Unread = s.asProblem(r.Context(), err).Text
 			break
 		}
-		if p.Heads = append(p.Heads, showHead(f, head)); len(p.Heads) < limit || head.Previous == nil {
+		p.Heads = append(p.Heads, showHead(f, head))
+		if len(p.Heads) < limit || head.Previous == nil {
 			continue
 		}
-		if p.Cut = limit == maxHeadsShown; !p.Cut {
-			p.Older = withQuery(f.Home()+"/history", "show", strconv.Itoa(2*limit)) + "#head-" + strconv.FormatUint(head.Sequence, 10)
+		p.Cut = limit == maxHeadsShown
+		if !p.Cut {
+			p.Older = fmt.Sprintf("%s/history?show=%d#head-%d", f.Home(), 2*limit, head.Sequence)
 		}
 		break
 	}
@@ -58,19 +64,24 @@ func (s *site) historyPage(r *http.Request, f *frame) (any, error) {
 
 func showHead(f *frame, head *channel.Head) shownHead {
 	events := make([]shownEvent, len(head.Changes))
-	for i, e := range head.Changes {
+	for i, e := range head.Events() {
 		events[i] = shownEvent{Event: e, Tone: "plain"}
 		switch channel.Op(e.Op) {
 		case channel.OpAdd, channel.OpUnyank:
 			events[i].Tone = "good"
-		case channel.OpRemove, channel.OpYank:
+		case channel.OpRemove, channel.OpYank, channel.OpPurge:
 			events[i].Tone = "bad"
-		case channel.OpRollout, "rollback":
+		case channel.OpRollout, "rollback", channel.OpRecover:
 			events[i].Tone = "warn"
 		}
-		if f.Channel.Entry(e.Addon, e.Version) != nil {
+		if len(f.Channel.Variants(e.Addon, e.Version)) > 0 {
 			events[i].Link = withQuery(f.Home()+"/addons/"+e.Addon, "version", e.Version)
 		}
+	}
+	for i := range len(events) - 1 {
+		next := events[i+1]
+		events[i].Repeats = i+1 != eventsShown && events[i].Message == next.Message &&
+			slices.Equal(events[i].Keys, next.Keys)
 	}
 	split := min(len(events), eventsShown)
 	return shownHead{head, events[:split], events[split:]}

@@ -1,113 +1,93 @@
 package web
 
 import (
-	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 
 	"bundlectl.dev/internal/catalog/routes"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
 )
 
 const rowsPerPage = 100
 
-// grid is a table with a column for each Kubernetes minor.
-type grid struct {
-	Label, Corner string
-	Minors        []kube.Version
-	Rows          []row
+// matrix draws the rows of one channel.
+type matrix struct {
+	// later is the channel once its rollouts have finished.
+	ch, later *channel.Channel
+	clusterID string
+	columns   []kube.Version
+	// link gives a cell's address, or false if what the cluster gets cannot be had
+	// here. The entry is nil where it gets nothing.
+	link func(addon string, kubernetes kube.Version, e *channel.Entry) (string, bool)
 }
 
-type row struct {
-	Name, Link, Description string
-	Badges                  []badge
-	Current                 bool
-	Cells                   []cell
-}
-
-type badge struct{ Text, Tone string }
-
-// cell is a run of minors that get the same answer.
-type cell struct {
-	Text, Link string
-	// Tone is "new", "old", "absent" or "none".
-	Tone        string
-	first, last kube.Version
-}
-
-func (c cell) Span() int { return c.last.Minor - c.first.Minor + 1 }
-
-func (c cell) Minors() string {
-	if c.first == c.last {
-		return c.first.String()
-	}
-	return c.first.String() + "–" + c.last.String()
-}
-
-// runs joins the cells of neighbouring minors that look alike. A run has the
-// link of its newest minor.
-func runs(minors []kube.Version, at func(kube.Version) cell) (cells []cell) {
-	for _, minor := range minors {
-		c := at(minor)
-		c.first, c.last = minor, minor
-		if n := len(cells) - 1; n >= 0 && cells[n].Text == c.Text && cells[n].Tone == c.Tone {
-			c.first, cells = cells[n].first, cells[:n]
-		}
-		cells = append(cells, c)
-	}
-	return cells
-}
-
-// addonRow shows what each minor gets. Link gives a cell's address, or false
-// if what the minor gets cannot be had here.
-func addonRow(c *channel.Channel, name string, minors []kube.Version, link func(minor kube.Version, version string) (string, bool)) row {
-	r := row{Name: name}
-	newest := newestOffered(c, name)
+func (m matrix) row(addon string) row {
+	r := row{Name: addon}
+	newest := newestOffered(m.ch, addon)
 	if newest != nil {
-		r.Description = newest.Description
-		if newest.Set {
-			r.Badges = append(r.Badges, badge{"set", "plain"})
-		}
+		r.Description, r.Badges = newest[0].Description, m.badges(addon, &newest[0])
 	}
-	entries := c.Entries(name)
-	if i := slices.IndexFunc(entries, func(e channel.Entry) bool { return e.Rollout != nil && e.Yanked == nil }); i >= 0 {
-		r.Badges = append(r.Badges, badge{entries[i].Version + " at " + strconv.Itoa(*entries[i].Rollout) + "%", "warn"})
-	}
-	r.Cells = runs(minors, func(minor kube.Version) cell {
-		pick, err := routes.PickFor(c, name, minor)
-		address, held := link(minor, pick.Version)
+	r.Bars = bars(m.columns, func(kubernetes kube.Version) cell {
+		c := cluster{kubernetes, m.clusterID}
+		e := c.pick(m.ch, addon)
+		address, held := m.link(addon, kubernetes, e)
 		switch {
-		case err != nil:
-			return cell{Tone: "none", Link: address}
+		case e == nil && m.later != m.ch && c.pick(m.later, addon) != nil:
+			return cell{bundle.BaseVersion(c.pick(m.later, addon).Version), address, "rollout"}
+		case e == nil:
+			return cell{"", address, "none"}
 		case !held:
-			return cell{Text: pick.Version, Tone: "absent"}
-		case pick.Version == newest.Version:
-			return cell{Text: pick.Version, Tone: "new", Link: address}
+			return cell{bundle.BaseVersion(e.Version), address, "absent"}
+		case bundle.CompareVersions(e.Version, newest.Name()) >= 0:
+			return cell{bundle.BaseVersion(e.Version), address, "new"}
 		}
-		return cell{Text: pick.Version, Tone: "old", Link: address}
+		return cell{bundle.BaseVersion(e.Version), address, "old"}
 	})
 	return r
 }
 
-// newestOffered returns the newest version that is neither yanked nor still
-// rolling out, or else the newest of all, or nil.
-func newestOffered(c *channel.Channel, name string) *channel.Entry {
-	entries := c.Entries(name)
-	if len(entries) == 0 {
-		return nil
+// badges name the newest rollout and the newest yank, and count the other yanks.
+func (m matrix) badges(addon string, newest *channel.Entry) (all []badge) {
+	switch {
+	case newest.Set:
+		all = append(all, badge{"set", "plain"})
+	case newest.NeedsInstaller:
+		all = append(all, badge{"needs an installer", "plain"})
+	case !newest.Static():
+		all = append(all, badge{"needs parameters", "plain"})
 	}
-	return &entries[max(0, slices.IndexFunc(entries, func(e channel.Entry) bool { return e.Eligible(name, "") }))]
+	var yanked, rolling []version
+	for _, v := range versionsOf(m.ch, addon) {
+		if v.Yanked() != nil {
+			yanked = append(yanked, v)
+		} else if v[0].Rollout != nil {
+			rolling = append(rolling, v)
+		}
+	}
+	for _, versions := range [][]version{rolling, yanked} {
+		if len(versions) == 0 {
+			continue
+		}
+		b := versions[0].Badges()[0]
+		b.Text = versions[0].Name() + " " + b.Text
+		if len(versions) > 1 {
+			b.Text += ", and " + strconv.Itoa(len(versions)-1) + " more"
+		}
+		all = append(all, b)
+	}
+	return all
 }
 
 type matrixPage struct {
 	Grid  grid
 	Query string
-	// Only is the one minor that is shown, if the visitor chose one.
-	Only    kube.Version
-	Choices []kube.Version
+	// Cluster has the one Kubernetes version that is shown, if the visitor chose one.
+	Cluster cluster
+	Minors  []kube.Version
 	// First and Last number the rows on this page, of Found.
 	First, Last, Found int
 	Previous, Next     string
@@ -115,21 +95,19 @@ type matrixPage struct {
 
 func (s *site) matrixPage(r *http.Request, f *frame) (any, error) {
 	f.Title = "Add-ons"
-	c := f.Channel
-	if c == nil {
+	if f.Channel == nil {
 		return nil, nil
 	}
-	p := &matrixPage{Query: strings.TrimSpace(r.FormValue("q")), Choices: routes.Minors(c)}
-	p.Grid = grid{Label: "The version of each add-on that each Kubernetes minor gets", Corner: "Add-on", Minors: slices.Clone(p.Choices)}
-	slices.Reverse(p.Choices)
+	ch := f.Channel.Channel
+	p := &matrixPage{Query: strings.TrimSpace(r.FormValue("q")), Minors: newestFirst(ch), Grid: matrixGrid(ch)}
 	var err error
-	if p.Only, err = chosenMinor(r); err != nil {
+	if p.Cluster, err = clusterOf(r); err != nil {
 		return nil, err
-	} else if !p.Only.IsZero() {
-		p.Grid.Minors = []kube.Version{p.Only}
+	} else if !p.Cluster.Kubernetes.IsZero() {
+		p.Grid.Columns = []kube.Version{p.Cluster.Kubernetes}
 	}
 
-	names := search(c, p.Query)
+	names := search(ch, p.Query)
 	pages := max(1, (len(names)+rowsPerPage-1)/rowsPerPage)
 	page, _ := strconv.Atoi(r.FormValue("page"))
 	page = min(max(page, 1), pages)
@@ -138,35 +116,31 @@ func (s *site) matrixPage(r *http.Request, f *frame) (any, error) {
 		if n < 1 || n > pages {
 			return ""
 		}
-		return withQuery(f.Home(), "q", p.Query, "kubernetes", r.FormValue("kubernetes"), "page", strconv.Itoa(n))
+		return p.Cluster.link(f.Home(), "q", p.Query, "page", strconv.Itoa(n))
 	}
 	p.Previous, p.Next = pageLink(page-1), pageLink(page+1)
 
+	held := s.catalog.Held(r.Context())
+	link := func(addon string, kubernetes kube.Version, e *channel.Entry) (string, bool) {
+		return p.Cluster.on(kubernetes).link(f.Home() + "/addons/" + addon), e != nil && held(e.Pick(addon))
+	}
+	m := matrix{ch, afterRollouts(ch), p.Cluster.ID, p.Grid.Columns, link}
 	for _, name := range names[p.First-1 : p.Last] {
 		if err := r.Context().Err(); err != nil {
 			return nil, err
 		}
-		address := f.Home() + "/addons/" + name
-		line := addonRow(c, name, p.Grid.Minors, func(minor kube.Version, _ string) (string, bool) {
-			return withQuery(address, "kubernetes", minor.String()), true
-		})
-		line.Link = address
+		line := m.row(name)
+		line.Link = p.Cluster.link(f.Home() + "/addons/" + name)
 		p.Grid.Rows = append(p.Grid.Rows, line)
 	}
 	return p, nil
 }
 
-// chosenMinor returns the zero Version if the request names none.
-func chosenMinor(r *http.Request) (kube.Version, error) {
-	text := r.FormValue("kubernetes")
-	if text == "" {
-		return kube.Version{}, nil
+func matrixGrid(ch *channel.Channel) grid {
+	return grid{
+		Label:  "The version of each add-on that each Kubernetes minor gets from " + ch.Head.Channel,
+		Corner: "Add-on", Columns: routes.Minors(ch),
 	}
-	v, err := kube.ParseVersion(text)
-	if err != nil {
-		return v, &problem{http.StatusBadRequest, err.Error()}
-	}
-	return v.MinorOnly(), nil
 }
 
 // search returns the add-ons that have every word in their name or description:
@@ -182,12 +156,12 @@ func search(c *channel.Channel, query string) []string {
 	}
 	var ranks [3][]string
 	for _, name := range c.Names() {
-		switch newest := cmp.Or(newestOffered(c, name), &channel.Entry{}); {
+		switch newest := newestOffered(c, name); {
 		case name == query:
 			ranks[0] = append(ranks[0], name)
 		case !lacks(name):
 			ranks[1] = append(ranks[1], name)
-		case !lacks(name + " " + strings.ToLower(newest.Description)):
+		case newest != nil && !lacks(name+" "+strings.ToLower(newest[0].Description)):
 			ranks[2] = append(ranks[2], name)
 		}
 	}

@@ -39,14 +39,16 @@ var policy = sync.OnceValue(func() string {
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"style":  func() template.CSS { return template.CSS(style()) },
-		"script": func() template.JS { return template.JS(script()) },
-		"policy": policy,
-		"count":  count,
-		"join":   strings.Join,
-		"date":   func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04 UTC") },
-		"stamp":  func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-		"side":   func(line string) string { return map[byte]string{'+': "plus", '-': "minus"}[line[0]] },
+		"style":      func() template.CSS { return template.CSS(style()) },
+		"script":     func() template.JS { return template.JS(script()) },
+		"policy":     policy,
+		"breakable":  breakable,
+		"healthTone": healthTone,
+		"count":      count,
+		"join":       strings.Join,
+		"date":       func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04 UTC") },
+		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"side":       func(line string) string { return map[byte]string{'+': "plus", '-': "minus"}[line[0]] },
 	}).ParseFS(templateFiles, "templates/*.html"))
 })
 
@@ -63,16 +65,23 @@ func count(n int, thing string) string {
 	return fmt.Sprintf("%d %ss", n, thing)
 }
 
-// withQuery adds names and values to an address, leaving out empty values.
-func withQuery(address string, pairs ...string) string {
+// queryOf takes names and values in turn, and leaves out empty values.
+func queryOf(pairs ...string) url.Values {
 	query := url.Values{}
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
 			query.Set(pairs[i], pairs[i+1])
 		}
 	}
-	if len(query) == 0 {
-		return address
-	}
-	return address + "?" + query.Encode()
+	return query
+}
+
+func withQuery(address string, pairs ...string) string {
+	return strings.TrimSuffix(address+"?"+queryOf(pairs...).Encode(), "?")
+}
+
+// breakable cuts a version after each dot and before its suffixes, where a narrow bar may wrap it.
+func breakable(version string) []string {
+	marked := strings.NewReplacer(".", ".\n", "+", "\n+", "-", "\n-").Replace(version)
+	return strings.Split(marked, "\n")
 }

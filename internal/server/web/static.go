@@ -1,8 +1,6 @@
 package web
 
 import (
-	"slices"
-
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/kube"
@@ -24,18 +22,31 @@ type staticChannel struct {
 // mirror, with links to the mirror's manifests. It needs no server and no other
 // file, and the same channels always give the same bytes.
 func StaticIndex(channels []*channel.Channel, opts StaticOptions) ([]byte, error) {
+	has := func(r routes.Route) bool { return opts.Has == nil || opts.Has(r.Path()) }
 	sections := make([]staticChannel, len(channels))
 	for i, c := range channels {
-		g := grid{Label: "The version of each add-on that each Kubernetes minor gets from " + c.Head.Channel, Corner: "Add-on", Minors: routes.Minors(c)}
+		g := matrixGrid(c)
+		held := false
+		link := func(addon string, minor kube.Version, e *channel.Entry) (string, bool) {
+			route := routes.Route{Kind: routes.Manifest, Channel: c.Head.Channel, Kubernetes: minor, Addon: addon}
+			if e == nil {
+				return "", false
+			} else if e.Set { // its own manifest is empty
+				route.Kind = routes.All
+			}
+			if !e.Static() || !has(route) { // there may still be a bundle for an installer
+				route.Kind = routes.Resolution
+			}
+			if !has(route) {
+				return "", false
+			}
+			held = true
+			return route.Path(), true
+		}
+		m := matrix{c, afterRollouts(c), "", g.Columns, link}
 		for _, name := range c.Names() {
-			r := addonRow(c, name, g.Minors, func(minor kube.Version, version string) (string, bool) {
-				if version == "" {
-					return "", false
-				}
-				path := routes.Route{Kind: routes.Manifest, Channel: c.Head.Channel, Kubernetes: minor, Addon: name}.Path()
-				return path, opts.Has == nil || opts.Has(path)
-			})
-			if opts.Has == nil || slices.ContainsFunc(r.Cells, func(c cell) bool { return c.Link != "" }) {
+			held = opts.Has == nil
+			if r := m.row(name); held {
 				g.Rows = append(g.Rows, r)
 			}
 		}

@@ -12,9 +12,11 @@ import (
 	"iter"
 	"log/slog"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
+	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
@@ -22,27 +24,36 @@ import (
 
 // Catalog is what the pages show.
 type Catalog interface {
-	// Channels returns those that the request may see, sorted by name and with
-	// every entry list loaded.
-	Channels(ctx context.Context) []*channel.Channel
+	// State returns what the request may see.
+	State(ctx context.Context) State
 	Bundle(ctx context.Context, pick channel.Pick) (*bundle.Bundle, error)
 	// History yields head, and then each earlier one.
 	History(ctx context.Context, head *channel.Head) iter.Seq2[*channel.Head, error]
+	// Held returns the test for whether a mirror has a bundle.
+	Held(ctx context.Context) func(channel.Pick) bool
+	// Cached returns the bytes that produce gives for a key, which never change.
+	Cached(ctx context.Context, key string, produce func(context.Context) ([]byte, error)) ([]byte, error)
 }
 
 // Options configure [Pages].
 type Options struct {
 	// Logger gets the causes of failures, which visitors are not shown.
 	Logger *slog.Logger
+	// ImageRegistry is where the server's manifests say that images are.
+	ImageRegistry string
+	// Auth, if set, says what a visitor was let in with.
+	Auth func(*http.Request) Auth
+	// Fleet, if set, adds the fleet's pages. They change what it returns.
+	Fleet fleet.Source
 }
 
 type site struct {
 	catalog Catalog
+	opts    Options
 	log     *slog.Logger
 	// decoding lets one request at a time take manifests apart, so that pages
 	// cannot starve the clusters that the same server answers.
 	decoding chan struct{}
-	facts    factsCache
 }
 
 // Page is a handler, with the pattern of its path. It reads the pattern's
@@ -55,12 +66,13 @@ type Page struct {
 // Pages returns "/" and everything under "/ui", in the order of matching. Links
 // are relative, so they may stand behind a proxy that adds a prefix.
 func Pages(c Catalog, opts Options) []Page {
-	s := &site{catalog: c, log: cmp.Or(opts.Logger, slog.Default()), decoding: make(chan struct{}, 1)}
+	s := &site{catalog: c, opts: opts, log: cmp.Or(opts.Logger, slog.Default()), decoding: make(chan struct{}, 1)}
 	return []Page{
 		{"/", s.page("matrix", s.matrixPage)},
 		{"/ui", s.page("matrix", s.matrixPage)},
 		{"/ui/{channel}", s.page("matrix", s.matrixPage)},
 		{"/ui/{channel}/history", s.page("history", s.historyPage)},
+		{"/ui/{channel}/fleet", s.page("fleet", s.fleetPage)},
 		{"/ui/{channel}/addons/{addon}", s.page("addon", s.addonPage)},
 		{"/ui/{channel}/addons/{addon}/diff", s.page("diff", s.diffPage)},
 		{"/ui/{page...}", s.page("problem", func(*http.Request, *frame) (any, error) {
@@ -73,14 +85,17 @@ func Pages(c Catalog, opts Options) []Page {
 type frame struct {
 	Title string
 	// Root leads from the page to "/", and ends in a slash.
-	Root     string
-	Channels []*channel.Channel
+	Root string
+	// Base is the server's address, as commands have it.
+	Base string
+	Auth Auth
+	State
 	// Channel is nil where the page is about none.
-	Channel *channel.Channel
+	Channel *Channel
 	// Section is the tab that the page lies under.
-	Section string
-	Static  bool
-	Page    any
+	Section          string
+	Static, HasFleet bool
+	Page             any
 }
 
 // Home returns the address of the channel's matrix.
@@ -98,11 +113,18 @@ func notFound(format string, args ...any) error {
 	return &problem{http.StatusNotFound, fmt.Sprintf(format, args...)}
 }
 
+func badRequest(format string, args ...any) error {
+	return &problem{http.StatusBadRequest, fmt.Sprintf(format, args...)}
+}
+
 func (s *site) page(template string, build func(*http.Request, *frame) (any, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		f := &frame{
-			Root:     cmp.Or(strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1), "./"),
-			Channels: s.catalog.Channels(r.Context()), Section: "addons",
+			Root: cmp.Or(strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1), "./"),
+			Base: baseOf(r), State: s.catalog.State(r.Context()), Section: "addons", HasFleet: s.opts.Fleet != nil,
+		}
+		if s.opts.Auth != nil {
+			f.Auth = s.opts.Auth(r)
 		}
 		err := f.choose(r.PathValue("channel"))
 		if err == nil {
@@ -110,7 +132,7 @@ func (s *site) page(template string, build func(*http.Request, *frame) (any, err
 		}
 		name, status := template, http.StatusOK
 		if err != nil {
-			p := s.asProblem(r, err)
+			p := s.asProblem(r.Context(), err)
 			name, status, f.Title, f.Section, f.Page = "problem", p.Status, http.StatusText(p.Status), "", p
 		}
 		body, err := render(name, f)
@@ -140,35 +162,40 @@ func (f *frame) choose(name string) error {
 			return nil
 		}
 	}
-	if name != "" {
+	switch {
+	case f.Loading:
+		return &problem{http.StatusServiceUnavailable, "The server has not read its catalog yet. Its log says why."}
+	case slices.Contains(f.Unloaded, name):
+		return &problem{http.StatusServiceUnavailable,
+			"Channel " + name + " could not be read or verified. The server's log says why."}
+	case name != "":
 		return notFound("There is no channel named %.80q.", name)
-	}
-	if len(f.Channels) > 0 {
+	case len(f.Channels) > 0:
 		f.Channel = f.Channels[0]
 	}
 	return nil
 }
 
-func (s *site) asProblem(r *http.Request, err error) *problem {
+func (s *site) asProblem(ctx context.Context, err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok {
 		return p
 	}
 	if errors.Is(err, client.ErrNotMirrored) {
-		return &problem{http.StatusNotFound, "This catalog is a mirror of part of its origin, and does not hold that bundle."}
+		return &problem{http.StatusNotFound, "This catalog is a partial mirror, and does not hold that bundle."}
 	}
-	if r.Context().Err() == nil {
-		s.log.Warn("a page cannot read the catalog", "path", r.URL.Path, "error", err)
+	if ctx.Err() == nil {
+		s.log.Warn("a page cannot read the catalog", "error", err)
 	}
 	return &problem{http.StatusBadGateway, "The catalog could not be read. The server's log has the cause."}
 }
 
 // decode runs work that takes manifests apart, once it is that work's turn.
-func (s *site) decode(ctx context.Context, work func() error) error {
+func decode[T any](ctx context.Context, s *site, work func() (T, error)) (T, error) {
 	select {
 	case s.decoding <- struct{}{}:
 		defer func() { <-s.decoding }()
 		return work()
 	case <-ctx.Done():
-		return ctx.Err()
+		return *new(T), ctx.Err()
 	}
 }

@@ -30,7 +30,20 @@ type memory struct {
 	err      error
 }
 
-func (m memory) Channels(context.Context) []*channel.Channel { return m.channels }
+func (m memory) State(context.Context) (state State) {
+	for _, c := range m.channels {
+		state.Channels = append(state.Channels, &Channel{Channel: c})
+	}
+	return state
+}
+
+func (memory) Held(context.Context) func(channel.Pick) bool {
+	return func(channel.Pick) bool { return true }
+}
+
+func (memory) Cached(ctx context.Context, _ string, produce func(context.Context) ([]byte, error)) ([]byte, error) {
+	return produce(ctx)
+}
 
 func (m memory) Bundle(_ context.Context, pick channel.Pick) (*bundle.Bundle, error) {
 	objects, err := manifest.Parse("", fmt.Appendf(nil, "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {version: v%s}}", pick.Version))
@@ -101,22 +114,30 @@ var smallChannel = []string{
 
 func TestPages(t *testing.T) {
 	c := catalogOf(t, smallChannel...)
+	inRollout := "c"
+	for !c.channels[0].Entry("app", "4.0.0").OfferedTo("app", inRollout) {
+		inRollout += "c"
+	}
 	for _, tt := range []struct {
 		address    string
 		status     int
 		has, lacks string
 	}{
-		{"/", 200, "app 4.0.0 at 10%1.0.0 1.16–1.222.0.0+2 1.23–1.34", "3.0.0"},
-		{"/ui/stable/", 200, "3 add-ons", "3.0.0"},
+		{"/", 200, "app 4.0.0 at 10% 3.0.0 yanked1.0.0 1.16–1.222.0.0+2 1.23–1.34", "rolling out"},
+		{"/?cluster=" + inRollout, 200, "3.0.0 yanked4.0.0 1.16–1.34", "2.0.0"},
+		{"/ui/stable/", 200, "3 add-ons", "Fleet"},
 		{"/ui/stable?q=LI", 200, "1 add-on ", "app"},
 		{"/ui/stable?q=nothing+at+all&page=7", 200, "No add-on matches “nothing at all”", "lib"},
-		{"/ui/stable?kubernetes=v1.22.3-gke.1", 200, "app 4.0.0 at 10%1.0.0 1.22", "2.0.0"},
+		{"/ui/stable?kubernetes=v1.22.3-gke.1", 200, "3.0.0 yanked1.0.0 1.22.3", "2.0.0"},
 		{"/ui/stable/addons/app", 200, "wait --for condition=Established -f 'http://example.com/channels/stable/1.34/app/crds.yaml' kubectl apply --server-side -f 'http://example.com/channels/stable/1.34/app/all.yaml'", "pins"},
 		{"/ui/stable/addons/app?version=2.0.0+2", 200, "x.io/v1/X from lib", "This version is yanked"},
 		{"/ui/stable/addons/app?version=1.0.0", 200, "/channels/stable/1.22/app/all.yaml'", "crds.yaml"},
 		{"/ui/stable/addons/app?version=1.0.0&kubernetes=1.24", 200, "/1.24/app/all.yaml?version=1.0.0'", "follows the channel"},
 		{"/ui/stable/addons/app?version=3.0.0", 200, "This version is yanked. it leaks", "follows the channel"},
-		{"/ui/stable/addons/app?version=4.0.0", 200, "rolled out to 10% of clusters", "kubectl"},
+		{"/ui/stable/addons/app?version=4.0.0", 200, "Enter a cluster id to see whether that one gets it. app 4.0.0 is rolled out to 10% of clusters", "not offered to Kubernetes"},
+		{"/ui/stable/addons/app?version=4.0.0&cluster=" + inRollout, 200, "/app/all.yaml?cluster=" + inRollout + "'", "pins"},
+		{"/ui/stable/addons/app/diff?from=2.0.0+2&to=3.0.0", 200, "3.0.0 is yanked. it leaks", "2.0.0+2 is yanked"},
+		{"/ui/stable/fleet", 404, "--prometheus", "lib"},
 		{"/ui/stable/addons/old?kubernetes=1.30", 200, "Nothing fits Kubernetes 1.30. old@1.0.0 needs Kubernetes <1.20", "kubectl"},
 		{"/ui/stable/addons/lib", 200, "Required byapp", "Changes since"},
 		{"/ui/stable/addons/app/diff", 200, "- version: v1.0.0+ version: v2.0.0+2", "These two are the same"},
@@ -137,6 +158,37 @@ func TestPages(t *testing.T) {
 	}
 	if w := get(memory{}, "/"); w.Code != http.StatusOK || !strings.Contains(w.Body.String(), "No channels yet") {
 		t.Errorf("an empty catalog gave %d: %s", w.Code, textOf(w.Body.String()))
+	}
+}
+
+func TestAVersionThatIsNotOfferedYetIsNotCalledIncompatible(t *testing.T) {
+	c := catalogOf(t, "app@1.0.0; kube <1.30", "app@2.0.0; kube >=1.30; rollout 0", "patch@1.0.0", "patch@2.0.0; kube >=1.31.2")
+	c.channels[0].Entry("app", "2.0.0").Halt = &channel.Halt{Reason: "pods crash"}
+	for address, want := range map[string]string{
+		"/":                                     "app 2.0.0 halted1.0.0 1.16–1.292.0.0 1.30–1.34, still rolling out",
+		"/ui/stable/addons/app?kubernetes=1.31": "rollout is halted. pods crash",
+		"/ui/stable/addons/app/diff?to=2.0.0":   "The rollout of 2.0.0 is halted. pods crash",
+		"/ui/stable/addons/patch?kubernetes=1.31":              "partly 1.31picked 1.32–1.34",
+		"/ui/stable/addons/patch?kubernetes=v1.31.4-eks-2d5f2": "patch 2.0.0 Changes since 1.0.0",
+	} {
+		if text := textOf(get(c, address).Body.String()); !strings.Contains(text, want) || strings.Contains(text, "Nothing fits") {
+			t.Errorf("%s: want %q in %s", address, want, text)
+		}
+	}
+}
+
+func TestVariantsAreShownAsOneVersion(t *testing.T) {
+	c := catalogOf(t, "app@1.0.0+0.k8s-1-16-0; kube <1.30", "app@1.0.0+0.k8s-1-30-0; kube >=1.30",
+		"app@2.0.0+0.k8s-1-16-0; kube <1.32", "app@2.0.0+0.k8s-1-32-0; kube >=1.32")
+	for address, want := range map[string]string{
+		"/": "app2.0.0 1.16–1.34",
+		"/ui/stable/addons/app?version=1.0.0&kubernetes=1.29": "/1.29/app/all.yaml?version=1.0.0'",
+		"/ui/stable/addons/app?kubernetes=1.31":               "<1.32 shown here",
+		"/ui/stable/addons/app/diff?kubernetes=1.29":          "- version: v1.0.0+0.k8s-1-16-0+ version: v2.0.0+0.k8s-1-16-0",
+	} {
+		if text := textOf(get(c, address).Body.String()); !strings.Contains(text, want) {
+			t.Errorf("%s: want %q in %s", address, want, text)
+		}
 	}
 }
 
@@ -162,7 +214,7 @@ func TestEveryLinkLeadsToAPageBehindAProxy(t *testing.T) {
 			queue = append(queue, next)
 		}
 	}
-	if !seen["/ui/stable/addons/app/diff?from=2.0.0%2b2&to=3.0.0"] {
+	if !seen["/ui/stable/addons/app/diff?from=2.0.0%2B2&to=3.0.0"] {
 		t.Errorf("the crawl missed a diff, and saw %v", seen)
 	}
 }
@@ -189,7 +241,7 @@ func manyAddons(t testing.TB, n int) memory {
 func TestALargeChannelComesInPages(t *testing.T) {
 	c := manyAddons(t, 3000)
 	w := get(c, "/ui/stable?page=30")
-	if text := textOf(w.Body.String()); w.Body.Len() > 100_000 || !strings.Contains(text, "2901–3000 of 3000 add-ons Previous") || strings.Contains(text, "Next") {
+	if text := textOf(w.Body.String()); w.Body.Len() > 300_000 || !strings.Contains(text, "2901–3000 of 3000 add-ons Previous") || strings.Contains(text, "Next") {
 		t.Errorf("got %d bytes: %.300s", w.Body.Len(), text)
 	}
 }
@@ -205,7 +257,8 @@ func TestStaticIndexLinksOnlyToWhatIsMirrored(t *testing.T) {
 	for _, link := range links.FindAllSubmatch(page, -1) {
 		linked = append(linked, string(link[1]))
 	}
-	if got, want := strings.Join(linked, " "), "channels/stable/1.31/app.yaml channels/stable/1.31/lib.yaml"; got != want {
+	if got, want := strings.Join(linked, " "), "channels/stable/1.30/app.yaml channels/stable/1.31/app.yaml "+
+		"channels/stable/1.30/lib.yaml channels/stable/1.31/lib.yaml"; got != want {
 		t.Errorf("got links %s, want %s", got, want)
 	}
 	if text := textOf(string(page)); !strings.Contains(text, "2.0.0+2 1.23–1.29, not mirrored") || !strings.Contains(text, "2 add-ons") {

@@ -30,7 +30,7 @@ for (const command of document.querySelectorAll(".command")) {
 
 document.addEventListener("keydown", (event) => {
   const search = document.querySelector("input[type=search]");
-  if (search && event.key === "/" && event.target !== search && !event.ctrlKey && !event.metaKey) {
+  if (search && event.key === "/" && !event.target.matches("input") && !event.ctrlKey && !event.metaKey) {
     event.preventDefault();
     search.focus();
     search.select();
@@ -43,6 +43,7 @@ if (live) {
   let pending;
   const update = async () => {
     pending?.abort();
+    if (!live.checkValidity()) return; // a version that is half typed
     const { signal } = (pending = new AbortController());
     const url = new URL(live.action);
     url.username = url.password = "";
@@ -65,6 +66,14 @@ if (live) {
   live.addEventListener("input", update);
 }
 
+// A mirror's page is a file, so only the browser can tell that a signature has run out.
+for (const badge of document.querySelectorAll("[data-expires]")) {
+  if (new Date(badge.dataset.expires) < new Date()) {
+    badge.className = "badge bad";
+    badge.textContent = "expired";
+  }
+}
+
 // A mirror's page holds every row, and shows few enough of them to stay quick.
 const filter = document.querySelector("form[data-filter]");
 if (filter) {
@@ -72,22 +81,27 @@ if (filter) {
   filter.addEventListener("submit", (event) => event.preventDefault());
   for (const section of document.querySelectorAll("[data-rows]")) {
     const rows = [...section.querySelectorAll("tbody tr")];
+    const names = rows.map((row) => row.cells[0].firstElementChild.textContent);
     const texts = rows.map((row) => row.cells[0].textContent.toLowerCase());
     const more = section.querySelector(".pages button");
     let limit = 100;
     const update = () => {
-      const words = filter.elements.q.value.toLowerCase().split(/\s+/);
-      let found = 0;
-      rows.forEach((row, i) => (row.hidden = !words.every((word) => texts[i].includes(word)) || ++found > limit));
+      const query = filter.elements.q.value.trim().toLowerCase();
+      const has = (text) => query.split(/\s+/).every((word) => text.includes(word));
+      // An exact name comes first, then the other names, then descriptions.
+      const ranks = [[], [], []];
+      rows.forEach((row, i) => has(texts[i]) && ranks[names[i] === query ? 0 : has(names[i]) ? 1 : 2].push(row));
+      const found = ranks.flat().length;
+      section.querySelector("tbody").replaceChildren(...ranks.flat().slice(0, limit));
       more.hidden = found <= limit;
       section.querySelector("[data-status]").textContent =
         (more.hidden ? "" : `${limit} of `) + found + (found === 1 ? " add-on" : " add-ons");
     };
     more.addEventListener("click", () => {
-      const firstNew = section.querySelectorAll("tbody tr:not([hidden])").length;
+      const firstNew = section.querySelectorAll("tbody tr").length;
       limit = Infinity;
       update();
-      section.querySelectorAll("tbody tr:not([hidden])")[firstNew].querySelector("a")?.focus();
+      section.querySelectorAll("tbody tr")[firstNew].querySelector("a:not([tabindex])")?.focus();
     });
     filter.addEventListener("input", update);
     update();
