@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -27,15 +28,18 @@ func init() {
 	addHint(mirror.ErrDamaged, "Run again with --repair.")
 	addHint(mirror.ErrLostHead, "Repair the source, or name the channels to keep with --channel.")
 	addHint(mirror.ErrNoChannels, "Versions that are in no channel are copied only by --writable.")
+	addHint(mirror.ErrNotFetching, "--image-source and --refresh-images need --images.")
+	addHint(mirror.ErrTooManyViews,
+		"Write fewer with --views, --keep, --kubernetes, --addon or --channel, or raise --max-files.")
 	addHint(mirror.ErrNoImages, "Pass --images, or leave out --platform.")
 }
 
 type mirrorFlags struct {
 	trustFlags
 	mirror.Options
-	images         bool
-	views          []string
-	since, receipt string
+	images                 bool
+	views                  []string
+	since, receipt, layout string
 }
 
 func newMirror(a *app) *cobra.Command {
@@ -50,7 +54,10 @@ static host. TO is a directory, a .tar file, oci://, s3://, gs:// or git+URL.
 Only what TO lacks is copied, so a run that was stopped is resumed by running it
 again. A directory, bucket or git mirror also gets the server's routes as files,
 which any static host can serve. Signed channels stay signed, and no private key
-is needed. Container images are fetched only with --images.`,
+is needed. Container images are fetched only with --images.
+
+TO remembers --images, --platform, --image-source, --image-layout, --views and
+--image-registry, until a later run gives that flag again.`,
 		Example: `  bundlectl mirror oci://registry.example/addons s3://site-addons --channel stable
   bundlectl mirror oci://registry.example/addons site.tar --images --kubernetes ">=1.30" --keep 2
   bundlectl mirror site.tar oci://inside.example/addons --receipt mirror.json
@@ -71,15 +78,19 @@ is needed. Container images are fetched only with --images.`,
 	flags.BoolVar(&f.images, "images", false,
 		"fetch the images that the bundles use (default: only those that FROM holds)")
 	flags.StringSliceVar(&f.Platforms, "platform", nil,
-		"copy only this `OS/ARCH` of images that are not pinned by digest; repeatable")
+		"copy only this `OS/ARCH` of images that are not pinned by digest, or all; repeatable")
 	flags.StringArrayVar(&f.ImageSources, "image-source", nil,
-		"pull images whose names start with OLD from NEW instead, given as `OLD=NEW`; repeatable")
+		"pull images whose names start with OLD from NEW instead, given as `OLD=NEW`, or none; repeatable")
 	flags.BoolVar(&f.RefreshImages, "refresh-images", false,
 		"fetch images that TO holds again if their tags or signatures have changed")
 	flags.StringSliceVar(&f.views, "views", []string{"channels", "operator", "kops"},
 		"`routes` to write as files, or none")
 	flags.StringVar(&f.View.ImageRegistry, "image-registry", "",
-		"in the files of --views, rewrite image references to this `HOST/PATH`")
+		"in the files of --views, rewrite image references to this `HOST/PATH`, or none")
+	flags.StringVar(&f.layout, "image-layout", "nested",
+		"`layout` of images in a registry: nested, or flat where it limits the depth of paths")
+	flags.IntVar(&f.MaxViews, "max-files", 0,
+		fmt.Sprintf("refuse to hold more than `N` files of --views (default %d)", mirror.DefaultMaxViews))
 	flags.StringVar(&f.since, "since", "", "leave out what this `file` from --receipt lists")
 	flags.StringVar(&f.receipt, "receipt", "", "save the list of what TO holds in this `file`, for a later --since")
 	flags.BoolVar(&f.Prune, "prune", false, "remove from TO all that is not selected")
@@ -98,10 +109,25 @@ func (f *mirrorFlags) complete(a *app, cmd *cobra.Command, from, to string) (err
 		return usagef("FROM and TO are the same catalog")
 	case cmd.Flags().Changed("keep") && f.Keep < 1:
 		return usagef("--keep must be at least 1")
+	case cmd.Flags().Changed("max-files") && f.MaxViews < 1:
+		return usagef("--max-files must be at least 1")
+	case f.layout != "nested" && f.layout != "flat":
+		return usagef("--image-layout %q: want nested or flat", f.layout)
 	case f.images:
 		f.Images = mirror.AllImages
 	case cmd.Flags().Changed("images"):
 		f.Images = mirror.NoImages
+	}
+	unset := func(flag string) bool { return !cmd.Flags().Changed(flag) }
+	f.Inherit = mirror.Inherit{
+		Images: unset("images"), Platforms: unset("platform"), ImageSources: unset("image-source"),
+		FlatImages: unset("image-layout"), Views: unset("views"), ImageRegistry: unset("image-registry"),
+	}
+	f.FlatImages = f.layout == "flat"
+	f.Platforms = slices.DeleteFunc(f.Platforms, func(platform string) bool { return platform == "all" })
+	f.ImageSources = slices.DeleteFunc(f.ImageSources, func(pair string) bool { return pair == "none" })
+	if f.View.ImageRegistry == "none" {
+		f.View.ImageRegistry = ""
 	}
 	for _, name := range slices.DeleteFunc(f.views, func(name string) bool { return name == "none" }) {
 		family, err := routes.ParseFamily(name)
@@ -139,8 +165,6 @@ func (f *mirrorFlags) checkCombinations() error {
 			"so it cannot go with --channel, --addon, --kubernetes, --keep or --since")
 	case f.Since != nil && f.Since.IsDelta():
 		return errors.New("--since needs the receipt of the site, and this is the receipt of a delta")
-	case f.Images != mirror.AllImages && (len(f.ImageSources) > 0 || f.RefreshImages):
-		return errors.New("--image-source and --refresh-images need --images")
 	case f.Images == mirror.NoImages && len(f.Platforms) > 0:
 		return errors.New("--platform cannot go with --images=false")
 	}
@@ -174,7 +198,9 @@ func (f *mirrorFlags) run(cmd *cobra.Command, a *app, fromAddress, toAddress str
 	stop := a.showProgress(f.Progress)
 	report, failed := mirror.Run(ctx, from, to, f.Options)
 	stop()
-	if failed != nil && !errors.As(failed, new(*mirror.ImagesError)) {
+	if errors.Is(failed, mirror.ErrSameCatalog) || errors.Is(failed, mirror.ErrNotFetching) {
+		return usageError{failed}
+	} else if failed != nil && !errors.As(failed, new(*mirror.ImagesError)) {
 		return failed
 	}
 	if !f.DryRun {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/term"
 
+	"bundlectl.dev/internal/base/shell"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/pkg/kube"
 )
@@ -36,7 +37,17 @@ func printMirror(p *printer, r *mirror.Report) {
 			p.row("repository", name)
 		}
 	}
-	p.linef("%s %s to %s: %s", did, r.From, r.To, byteSize(r.Bytes))
+	size := byteSize(r.Bytes + r.ViewBytes)
+	if r.Files > 0 {
+		size += " in " + count(r.Files, "file")
+	}
+	if r.ViewBytes > 0 {
+		size += ", of which static views are " + byteSize(r.ViewBytes)
+	}
+	p.linef("%s %s to %s: %s", did, r.From, r.To, size)
+	if r.ImageRegistry != "" {
+		p.linef("to use its images, pass --image-registry %s", shell.Quote(r.ImageRegistry))
+	}
 	for _, c := range r.Channels {
 		if c.Previous == 0 || c.Previous == c.Sequence {
 			p.linef("channel %s: sequence %d", c.Name, c.Sequence)

@@ -46,7 +46,10 @@ channel must be signed as well. The exit status is 4 if anything is wrong.`,
 			}
 			a.warn(r.Warnings...)
 			if err := r.Err(); err != nil {
-				if r.Role != channel.Origin {
+				if r.MissingImages > 0 {
+					err = fmt.Errorf("%w\nTo fetch the images, run mirror for those bundles with --images", err)
+				}
+				if r.Role != channel.Origin && len(r.Problems) > r.MissingImages {
 					err = fmt.Errorf("%w\nTo repair a mirror, run the command that made it again, with --repair", err)
 				}
 				return errors.Join(a.report(r, func(*printer) {}), err)

@@ -10,11 +10,12 @@ import (
 // Relocate rewrites the bundle's image references in objects to where a mirror
 // at registry keeps them. An image that is under registry already stays.
 func (m Metadata) Relocate(objects []manifest.Object, registry string) {
-	if registry = strings.TrimRight(registry, "/"); registry == "" {
+	base := strings.TrimRight(strings.TrimSuffix(registry, manifest.FlatLayout), "/")
+	if base == "" {
 		return
 	}
 	m.RewriteImages(objects, func(ref string) string {
-		if strings.HasPrefix(ref, registry+"/") {
+		if strings.HasPrefix(ref, base+"/") {
 			return ref
 		}
 		return manifest.Relocate(ref, registry)
@@ -24,11 +25,11 @@ func (m Metadata) Relocate(objects []manifest.Object, registry string) {
 // CheckRegistry reports why images cannot be relocated to a registry. It goes
 // into manifests as it is, so it must be the start of an image's name and no more.
 func CheckRegistry(registry string) error {
-	host, _, _ := strings.Cut(registry, "/")
+	host, _, _ := strings.Cut(strings.TrimSuffix(registry, manifest.FlatLayout), "/")
 	image, err := manifest.ParseImage(manifest.Relocate("image", registry))
 	if registry != "" && (err != nil || image.Host != host) {
 		return errors.New("an image registry must be HOST or HOST/PATH in lower case, " +
-			"such as registry.internal/addons, with no scheme and no user")
+			"such as registry.internal/addons, with no scheme and no user; it may end in " + manifest.FlatLayout)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"regexp"
 	"strings"
@@ -73,8 +75,29 @@ func splitImage(ref string) (image Image, ok bool) {
 // Repository returns the image's place under a mirror: its host, then its
 // path. Keeping the host keeps apart images that share a path.
 func (i Image) Repository() string {
-	return strings.ReplaceAll(i.Host, ":", "-") + "/" + i.Path
+	// A port follows a dash, so a host that only looks as if it had one gets an underscore.
+	host := i.Host
+	if stem := strings.TrimRight(host, "0123456789"); strings.HasSuffix(stem, "-") {
+		host = strings.TrimSuffix(stem, "-") + "_" + host[len(stem):]
+	}
+	return strings.ReplaceAll(host, ":", "-") + "/" + i.Path
 }
+
+// FlatRepository is like Repository, with no slash: for a registry that limits
+// the depth of paths. A name that might be another's, or is long, ends in a hash.
+func (i Image) FlatRepository() string {
+	const maxLength = 100
+	nested := i.Repository()
+	flat := strings.ReplaceAll(nested, "/", "_")
+	if !strings.Contains(nested, "_") && len(flat) <= maxLength {
+		return flat
+	}
+	sum := sha256.Sum256([]byte(nested))
+	return strings.TrimRight(flat[:min(len(flat), maxLength)], "._-") + "__" + hex.EncodeToString(sum[:8])
+}
+
+// FlatLayout ends the name of a registry whose images are under their FlatRepository.
+const FlatLayout = "?layout=flat"
 
 // String returns the reference in full.
 func (i Image) String() string { return i.Host + "/" + i.Path + i.version() }
@@ -91,12 +114,17 @@ func (i Image) version() string {
 }
 
 // Relocate returns ref as REGISTRY/<host>/<path>, with its tag and digest. With
-// no registry, or a ref that is no image reference, it returns ref.
+// no registry, or a ref that is no image reference, it returns ref. The
+// registry may end in [FlatLayout].
 func Relocate(ref, registry string) string {
+	registry, flat := strings.CutSuffix(registry, FlatLayout)
 	registry = strings.TrimRight(registry, "/")
 	image, err := ParseImage(ref)
 	if err != nil || registry == "" {
 		return ref
+	}
+	if flat {
+		return registry + "/" + image.FlatRepository() + image.version()
 	}
 	return registry + "/" + image.Repository() + image.version()
 }

@@ -105,6 +105,29 @@ func (r *run) findUntagged(ctx context.Context, j *job) error {
 	return nil
 }
 
+// reserve tells an archive of all its blobs, so that each goes straight to its place in the order.
+func (r *run) reserve(ctx context.Context, p *plan) error {
+	archive, ok := store.FilesOf(r.to.Store).(store.Archive)
+	if !ok {
+		return nil
+	}
+	sizes := map[string]int64{}
+	for path, size := range r.to.files {
+		if _, isBlob := layout.ParseBlobPath(path); isBlob {
+			sizes[path] = size
+		}
+	}
+	for _, j := range p.jobs() {
+		for n := range walk(j.roots) {
+			sizes[layout.BlobPath(n.Digest)] = n.Size
+		}
+	}
+	for _, c := range p.channels {
+		sizes[layout.BlobPath(digest.FromBytes(c.Head.Raw))] = int64(len(c.Head.Raw))
+	}
+	return archive.Reserve(ctx, sizes)
+}
+
 // copier is the one routine that moves content, whatever it is and wherever it goes.
 type copier struct {
 	*run

@@ -22,6 +22,12 @@ var (
 	ErrLostHead = errors.New("the source has lost a head")
 	// ErrNoChannels means that the source has nothing that a run without Writable copies.
 	ErrNoChannels = errors.New("the source has no channel")
+	// ErrSameCatalog means that the source is the destination. Nothing overrides it.
+	ErrSameCatalog = errors.New("the same catalog")
+	// ErrTooManyViews means that the views would pass MaxViews.
+	ErrTooManyViews = errors.New("too many static views")
+	// ErrNotFetching means that ImageSources or RefreshImages is set without AllImages.
+	ErrNotFetching = errors.New("the run fetches no images")
 	// ErrNoImages means that Platforms is set for a run that copies no image.
 	ErrNoImages = errors.New("there are no images to filter by platform")
 )

@@ -112,6 +112,9 @@ func (r *run) checkHead(ctx context.Context, head *channel.Head) error {
 	case have.Origin != head.Origin:
 		return refuse(ErrConflict, "channel %s in %s comes from origin %q, and in %s from origin %q",
 			name, where, have.Origin, r.from, head.Origin)
+	case have.Signed && !receipt.HeadOf(head).Signed:
+		return refuse(ErrConflict, "%w: channel %s is signed in %s, and its head in %s is not",
+			trust.ErrUntrusted, name, where, r.from)
 	}
 	held := &channel.Head{Origin: have.Origin, Channel: name, Sequence: have.Sequence, Folded: have.Folded}
 	err = head.Follows(held, r.client.History(ctx, head))

@@ -3,16 +3,17 @@ package mirror
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/receipt"
-	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -43,7 +44,7 @@ func (r *run) takesImages() bool {
 }
 
 func (r *run) checkPlatforms() error {
-	if len(r.opts.Platforms) > 0 && !r.takesImages() {
+	if len(r.asked.Platforms) > 0 && !r.takesImages() {
 		return fmt.Errorf("%w: %s holds none", ErrNoImages, r.from)
 	}
 	return nil
@@ -116,8 +117,8 @@ func (r *run) findMissingImages(ctx context.Context, p *plan) error {
 	var missing []string
 	for _, j := range fresh {
 		for _, ref := range j.Images {
-			if image, err := receipt.ParseImage(ref); err == nil && !there[image.String()] {
-				missing = append(missing, image.String())
+			if name := receipt.ImageName(ref); !there[name] {
+				missing = append(missing, name)
 			}
 		}
 	}
@@ -130,10 +131,9 @@ func (ip imagePlanner) wanted() []*job {
 	jobs := map[string]*job{}
 	for _, b := range ip.items {
 		for _, ref := range b.Images {
+			name := receipt.ImageName(ref)
 			image, err := receipt.ParseImage(ref)
-			name := ref
 			if err == nil {
-				name = image.String()
 				ip.refs[name], ip.pinned[image.Repository()+"@"+image.Digest] = image, true
 			}
 			_, offered := ip.offered[name]
@@ -141,13 +141,20 @@ func (ip imagePlanner) wanted() []*job {
 				continue
 			}
 			if jobs[name] == nil {
-				jobs[name] = ip.newJob(name, layout.ImagesPrefix+image.Repository())
+				jobs[name] = ip.newJob(name, ip.repositoryOf(image))
 				jobs[name].failure = err
 			}
 			jobs[name].users = sorted(append(jobs[name].users, b.Name))
 		}
 	}
 	return slices.SortedFunc(maps.Values(jobs), func(a, b *job) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (ip imagePlanner) repositoryOf(image manifest.Image) string {
+	if ip.opts.FlatImages {
+		return layout.ImagesPrefix + image.FlatRepository()
+	}
+	return layout.ImagesPrefix + image.Repository()
 }
 
 func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
@@ -165,12 +172,19 @@ func (ip imagePlanner) planImage(ctx context.Context, j *job) error {
 	// unless the source is a mirror that has moved with it.
 	same := held && !ip.opts.RefreshImages && (!offered || slices.Equal(old.Tags, offer.Tags)) &&
 		(slices.Equal(old.Platforms, j.Platforms) || (!offered && ip.opts.Images != AllImages))
-	if same && ip.mode.reusable(old) {
+	// A delta's base may have another layout. The destination's own image is copied to its new place.
+	moved := same && old.Repository != j.Repository && ip.mode.base == nil
+	if same && !moved && ip.mode.reusable(old) {
 		j.Item, j.held = old, true
 		return nil
 	}
-	var source imageSource = mirroredImage{offer, ip.sourceRepo(j.Repository)}
-	if !offered {
+	var source imageSource = mirroredImage{offer, ip.sourceRepo(offer.Repository)}
+	if moved {
+		j.Platforms, same = old.Platforms, false
+		source = mirroredImage{old, func(ctx context.Context, d ocispec.Descriptor) (io.ReadCloser, error) {
+			return ip.to.Blob(ctx, old.Repository, d)
+		}}
+	} else if !offered {
 		var err error
 		if source, err = ip.upstreams.of(image); err != nil {
 			return err
@@ -206,7 +220,7 @@ func (ip imagePlanner) addImage(ctx context.Context, j *job, source imageSource,
 		if top, err = filterPlatforms(top, ip.opts.Platforms); err != nil {
 			return err
 		}
-		if _, err := source.manifest(ctx, registry.ReferrersTag(whole)+".sig"); err == nil && top.Digest != whole {
+		if top.Digest != whole && isSigned(ctx, source, whole) {
 			ip.warnf("%s has a new digest without its other platforms, so the signature on the whole image stays behind",
 				j.Name)
 		}

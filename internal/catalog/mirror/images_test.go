@@ -91,6 +91,24 @@ func TestImages(t *testing.T) {
 		w.fails(err, tagged, "not built for linux/riscv64", "linux/s390x")
 	})
 
+	t.Run("warn of a cosign 3 signature that stays behind", func(t *testing.T) {
+		w := all.in(t)
+		signed, bare := outside.Host+"/team/modern", outside.Host+"/team/bare:v1"
+		images.Push(t, bare, images.Index("bare", platforms))
+		tag, _ := images.Sign(t, signed+"@"+images.Push(t, signed+":v1", images.Index("modern", platforms)))
+		outside.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			if strings.HasSuffix(r.URL.Path, tag[strings.LastIndex(tag, ":")+1:]) {
+				next = http.NotFoundHandler()
+			}
+			next.ServeHTTP(w, r)
+		})
+		defer outside.Intercept(nil)
+		w.push("origin", stable, "app@1.0.0; image "+signed+":v1; image "+bare)
+		report := w.mirror("origin", "site", mirror.Options{Images: mirror.AllImages, Platforms: []string{"linux/arm64"}})
+		w.equal("warnings", len(report.Warnings), 1)
+		w.fails(errors.New(fmt.Sprint(report.Warnings)), signed, "signature")
+	})
+
 	t.Run("that cannot be fetched fail the run by name, after the rest", func(t *testing.T) {
 		w := all.in(t)
 		late, torn := outside.Host+"/team/late:v1", outside.Host+"/team/torn:v1"
@@ -203,7 +221,10 @@ func TestImages(t *testing.T) {
 		w.push("origin", stable, "app@2.0.0; image "+tagged+"; image "+outside.Host+"/team/new:v2")
 		want := []string{outside.Host + "/team/new:v2"}
 		w.equal("the delta", w.mirror("origin", "delta.tar", mirror.Options{Since: w.receipt("site")}).MissingImages, want)
-		w.equal("its import", w.mirror("delta.tar", "site", mirror.Options{}).MissingImages, want)
+		imported, err := w.try("delta.tar", "site", mirror.Options{})
+		w.ok(err)
+		w.equal("its import", imported.MissingImages, want)
+		w.fails(w.verify("site").Err(), want[0], "which the mirror lacks")
 		w.equal("a mirror with none", w.mirror("origin", "bare", mirror.Options{}).MissingImages, "[]")
 	})
 

@@ -27,10 +27,13 @@ const concurrency = 64
 
 // run is one attempt at mirroring.
 type run struct {
-	opts Options
-	mode mode
-	from store.Store
-	to   *destination
+	// asked are the caller's options, and opts those with what they inherit.
+	asked, opts Options
+	// recorded is opts as the receipt holds them: spelled one way, so that the next run can compare.
+	recorded receipt.Options
+	mode     mode
+	from     store.Store
+	to       *destination
 	// source and before are the two sides as they were found.
 	source, before *snapshot
 	// client reads the source, and the destination where that has the same bytes.
@@ -55,12 +58,9 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 	if opts.Progress == nil {
 		opts.Progress = &Progress{}
 	}
-	if !HasViews(to) || opts.Writable || opts.Since != nil {
-		opts.Views = nil
-	}
 	var r *run
 	// A run that loses its lease waits for the one that took it, and sees what is left.
-	err := retry.Policy{If: retry.Is(receipt.ErrLeaseLost), Attempts: 4}.Do(ctx, func() error {
+	err := retry.Policy{If: retry.Is(receipt.ErrLeaseLost, errMadeRoom), Attempts: 4}.Do(ctx, func() error {
 		r = newRun(from, to, opts)
 		return r.do(ctx)
 	})
@@ -74,7 +74,7 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 }
 
 func newRun(from, to store.Store, opts Options) *run {
-	r := &run{opts: opts, from: from, to: newDestination(to), report: Report{
+	r := &run{asked: opts, opts: opts, from: from, to: newDestination(to), report: Report{
 		APIVersion: document.APIVersion, Kind: "MirrorReport",
 		From: from.String(), To: to.String(), DryRun: opts.DryRun,
 	}}
@@ -95,6 +95,9 @@ func (r *run) do(ctx context.Context) error {
 		return r.readDestination(ctx, r.opts.Channels)
 	})
 	if err != nil {
+		return err
+	}
+	if err := r.checkDistinct(); err != nil {
 		return err
 	}
 	// Whatever is refused is refused before the lease, which is a write.
@@ -118,6 +121,9 @@ func (r *run) do(ctx context.Context) error {
 		return err
 	}
 	defer lease.Release()
+	if err := r.checkLeaseUnshared(lease); err != nil {
+		return err
+	}
 	if waited {
 		err = r.readSource(lease.Context)
 	}
@@ -142,8 +148,19 @@ func (r *run) execute(ctx context.Context, lease *receipt.Lease) error {
 	if err != nil {
 		return err
 	}
+	err = r.carryOut(ctx, p, lease)
+	if store.IsFull(err) && r.mode.prune && HasViews(r.to.Store) {
+		return r.makeRoom(ctx, p, err)
+	}
+	return err
+}
+
+func (r *run) carryOut(ctx context.Context, p *plan, lease *receipt.Lease) error {
 	if !r.opts.DryRun {
 		if err := r.begin(ctx); err != nil {
+			return err
+		}
+		if err := r.reserve(ctx, p); err != nil {
 			return err
 		}
 		if err := r.copy(ctx, p); err != nil {
@@ -156,13 +173,17 @@ func (r *run) execute(ctx context.Context, lease *receipt.Lease) error {
 		return err
 	}
 	stale, err := r.planRemovals(ctx, p)
-	if err != nil || r.opts.DryRun {
+	if err != nil {
 		return err
+	}
+	if r.opts.DryRun {
+		return r.measureViews(ctx, views)
 	}
 	for _, step := range []func() error{
 		lease.Renew,
 		func() error { return r.writeViews(ctx, views) },
 		func() error { return r.setHeads(ctx, p) },
+		func() error { return r.deletePurged(ctx, p) },
 		func() error { return r.remove(ctx, views.stale, stale) },
 		func() error { return r.finish(ctx) },
 	} {
@@ -178,7 +199,8 @@ func (r *run) begin(ctx context.Context) error {
 	marked := *r.before.receipt
 	marked.Finished, marked.Options = false, r.next.Options
 	writeReceipt := func(ctx context.Context) error { return receipt.Write(ctx, r.to.Store, marked) }
-	if c := r.before.catalog; c != nil && c.Role == channel.Mirror && c.Origin == r.source.catalog.Origin {
+	c := r.before.catalog
+	if c != nil && c.Role == channel.Mirror && c.Origin == r.source.catalog.Origin && r.knowsPurges() {
 		return writeReceipt(ctx)
 	}
 	if r.before.damagedCatalog {
@@ -195,6 +217,7 @@ func (r *run) begin(ctx context.Context) error {
 		}
 		c.Role, c.Origin = channel.Mirror, r.source.catalog.Origin
 		c.Channels = append(c.Channels, r.before.names()...)
+		r.copyPurges(c)
 		return nil
 	})
 }

@@ -3,10 +3,8 @@ package mirror
 import (
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
-	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/catalog/store/registry"
@@ -46,6 +44,8 @@ type Options struct {
 	ImageSources []string
 	// RefreshImages looks up again the tags and signatures of images that are held.
 	RefreshImages bool
+	// FlatImages puts each image one level below the path of a registry, which limits their depth.
+	FlatImages bool
 	// Registry and Policy say how the images' own registries are reached.
 	Registry registry.Options
 	Policy   *trust.Policy
@@ -55,6 +55,12 @@ type Options struct {
 	View  routes.Options
 	// IndexPage makes index.html. Nil writes none.
 	IndexPage IndexPage
+
+	// MaxViews is the most files that the views may come to. Zero is [DefaultMaxViews].
+	MaxViews int
+
+	// Inherit names the options above that are to be as the mirror was last made.
+	Inherit Inherit
 
 	// Since makes a delta: what the mirror with this receipt holds is left out.
 	Since *receipt.Receipt
@@ -100,29 +106,6 @@ func (o Options) Check() error {
 
 // filtered reports whether any entry of a selected channel may be left out.
 func (o Options) filtered() bool { return len(o.Addons) > 0 || o.Kubernetes != "" || o.Keep > 0 }
-
-// recorded returns the options as the receipt holds them: spelled one way, so
-// that the next run can tell whether they have changed.
-func (o Options) recorded() receipt.Options {
-	r := receipt.Options{
-		Channels: sorted(o.Channels), Addons: sorted(o.Addons), Keep: o.Keep,
-		Images: string(o.Images), Platforms: sorted(o.Platforms), ImageSources: sorted(o.ImageSources),
-		Prune: o.Prune, Writable: o.Writable,
-	}
-	if within, err := kube.ParseRange(o.Kubernetes); err == nil && o.Kubernetes != "" {
-		r.Kubernetes = within.String()
-	}
-	for _, family := range sorted(o.Views) {
-		r.Views = append(r.Views, string(family))
-	}
-	if len(r.Views) > 0 {
-		r.ImageRegistry, r.Release = strings.TrimRight(o.View.ImageRegistry, "/"), buildinfo.Version()
-	}
-	if o.Since != nil {
-		r.Since = o.Since.Contents
-	}
-	return r
-}
 
 // sorted returns a copy with no repeats, or nil.
 func sorted[S ~string](values []S) []S { return slices.Compact(slices.Sorted(slices.Values(values))) }

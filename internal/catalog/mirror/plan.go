@@ -35,6 +35,8 @@ type plan struct {
 	damaged map[digest.Digest]bool
 	// dropped are the items that a repair could not restore.
 	dropped []receipt.Item
+	// purged are the items that the destination has, and that the source has purged.
+	purged []receipt.Item
 }
 
 type channelPlan struct {
@@ -64,7 +66,7 @@ func (r *run) plan(ctx context.Context) (*plan, error) {
 	if old.IsDelta() { // it lists what it does not hold
 		old.Inventory, old.Heads = receipt.Inventory{}, nil
 	}
-	r.next.Options, r.next.Source = r.opts.recorded(), r.source.receipt.Contents
+	r.next.Options, r.next.Source = r.recorded, r.source.receipt.Contents
 	p := &plan{held: old.ByName(), damaged: map[digest.Digest]bool{}}
 	if base := r.mode.base; base != nil {
 		p.held, p.omitted = base.ByName(), base.Digests()
@@ -74,6 +76,9 @@ func (r *run) plan(ctx context.Context) (*plan, error) {
 	} else if len(from.Missing) > 0 {
 		r.warnf("the run that wrote %s could not fetch %s", r.from, joinFirst(from.Missing, 5))
 	}
+	if c := r.before.catalog; old.Kind == "" && c != nil && c.Role == channel.Mirror {
+		r.warnf("%s has lost its receipt, so it is made with this run's settings alone", r.to)
+	}
 	if err := r.to.list(ctx, old); err != nil {
 		return nil, err
 	}
@@ -81,7 +86,8 @@ func (r *run) plan(ctx context.Context) (*plan, error) {
 		return nil, err
 	}
 	for _, step := range []func(context.Context, *plan) error{
-		r.planChannels, r.choose, r.planVersions, r.planImages, r.findMissingImages, r.mode.addItems, r.measure,
+		r.planChannels, r.choose, r.planPurges, r.checkViewCount, r.planVersions,
+		r.planImages, r.findMissingImages, r.mode.addItems, r.measure,
 	} {
 		if step == nil {
 			continue

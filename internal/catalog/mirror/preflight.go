@@ -16,6 +16,9 @@ import (
 
 // preflight reports whether there is nothing to do, and refuses what must not be done.
 func (r *run) preflight(ctx context.Context) (done bool, err error) {
+	if err := r.settleOptions(); err != nil {
+		return false, err
+	}
 	if done, err = r.mode.upToDate(ctx); err != nil {
 		return false, err
 	}
@@ -61,9 +64,9 @@ func (r *run) isUnchanged() bool {
 	old := r.before.receipt
 	switch {
 	case r.opts.RefreshImages,
-		r.before.catalog == nil || r.before.catalog.Role != r.mode.role,
+		r.before.catalog == nil || r.before.catalog.Role != r.mode.role || !r.knowsPurges(),
 		!old.Finished || len(old.Missing) > 0,
-		!reflect.DeepEqual(old.Options, r.opts.recorded()),
+		!reflect.DeepEqual(old.Options, r.recorded),
 		old.Source != r.source.receipt.Contents,
 		r.source.receipt.Kind != "" && !r.source.receipt.Finished,
 		r.opts.Prune && len(old.Heads) != len(r.source.ids):
@@ -149,7 +152,7 @@ func (r *run) checkNewDestination(ctx context.Context) error {
 	if err := r.checkPlatforms(); err != nil {
 		return err
 	}
-	if err := r.checkEmpty(ctx); err != nil || !r.opts.filtered() {
+	if err := r.checkEmpty(ctx); err != nil || !r.opts.filtered() && !r.writesViews() {
 		return err
 	}
 	p := &plan{}
@@ -160,7 +163,10 @@ func (r *run) checkNewDestination(ctx context.Context) error {
 	for _, c := range p.channels {
 		r.loaded[c.Head.Index] = c.Channel
 	}
-	return r.choose(ctx, p)
+	if err := r.choose(ctx, p); err != nil {
+		return err
+	}
+	return r.checkViewCount(ctx, p)
 }
 
 func (r *run) checkEmpty(ctx context.Context) error {
@@ -183,7 +189,7 @@ func (r *run) checkUnused(strict bool) error {
 	// A mirror writes its receipt first, so without one a head may be an origin's,
 	// and a blob an OCI layout's. But a stopped run leaves an archive nothing but blobs.
 	fresh, archive := r.before.receipt.Kind == "" && r.before.catalog == nil, !HasViews(r.to.Store)
-	foreignIndex := len(r.opts.Views) > 0 && !r.ownsIndex()
+	foreignIndex := r.writesViews() && !r.ownsIndex()
 	for path := range r.to.files {
 		_, isHead := layout.ParseHeadPath(path)
 		if _, isBlob := layout.ParseBlobPath(path); isBlob {
@@ -206,5 +212,5 @@ func (r *run) checkUnused(strict bool) error {
 // lost its receipt gets the benefit of the doubt.
 func (r *run) ownsIndex() bool {
 	old, c := r.before.receipt, r.before.catalog
-	return len(old.Options.Views) > 0 || old.Views != "" || (old.Kind == "" && c != nil && c.Role == channel.Mirror)
+	return len(old.Options.AllViews()) > 0 || old.Views != "" || (old.Kind == "" && c != nil && c.Role == channel.Mirror)
 }

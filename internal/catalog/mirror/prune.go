@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -151,12 +152,9 @@ func (r *run) remove(ctx context.Context, views []string, out *removals) error {
 	if r.to.tree == nil {
 		return r.removeFromRegistry(ctx, out)
 	}
-	var heads, tags []string
+	var heads []string
 	for _, name := range out.channels {
 		heads = append(heads, layout.HeadPath(name))
-	}
-	for _, t := range out.tags {
-		tags = append(tags, layout.TagPath(t.repo, t.tag))
 	}
 	if err := r.removeFiles(ctx, heads); err != nil {
 		return err
@@ -166,7 +164,7 @@ func (r *run) remove(ctx context.Context, views []string, out *removals) error {
 		return nil
 	})
 	if err == nil {
-		err = r.removeFiles(ctx, tags)
+		err = r.removeFiles(ctx, tagPaths(out.tags))
 	}
 	if err != nil {
 		return err
@@ -210,4 +208,43 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 		}
 	}
 	return reg.DeleteAddons(ctx, sorted(emptied))
+}
+
+var errMadeRoom = errors.New("what was to be pruned is removed")
+
+// makeRoom prunes ahead of its turn, and writes nothing. Then the run can start
+// again. Until that has finished, the receipt lists content that is gone.
+func (r *run) makeRoom(ctx context.Context, p *plan, full error) error {
+	r.next = receipt.Receipt{Summary: receipt.Summary{Options: r.recorded}}
+	r.summarize(p)
+	views, err := r.planViews(ctx, p)
+	if err != nil {
+		return err
+	}
+	out, err := r.planRemovals(ctx, p)
+	if err != nil {
+		return err
+	}
+	// The heads that are there stay whole until they are replaced.
+	current := (&receipt.Inventory{Documents: r.before.receipt.Documents}).Digests()
+	blobs := slices.DeleteFunc(out.blobs, func(path string) bool {
+		d, _ := layout.ParseBlobPath(path)
+		return current[d]
+	})
+	if len(views.stale)+len(out.tags)+len(blobs) == 0 {
+		return full
+	}
+	for _, paths := range [][]string{views.stale, tagPaths(out.tags), blobs} {
+		if err := r.removeFiles(ctx, paths); err != nil {
+			return err
+		}
+	}
+	return errors.Join(full, errMadeRoom)
+}
+
+func tagPaths(tags []repoTag) (paths []string) {
+	for _, t := range tags {
+		paths = append(paths, layout.TagPath(t.repo, t.tag))
+	}
+	return paths
 }

@@ -83,8 +83,8 @@ func (r *run) selected(p *plan) map[string]bool {
 		}
 		names[name] = true
 		for _, ref := range item.Images {
-			if image, err := receipt.ParseImage(ref); err == nil && r.takesImages() {
-				names[image.String()] = true
+			if r.takesImages() {
+				names[receipt.ImageName(ref)] = true
 			}
 		}
 	}

@@ -18,6 +18,12 @@ type Report struct {
 	Views    Tally           `json:"views"`
 	// Bytes is the size of the blobs that were copied.
 	Bytes int64 `json:"bytes"`
+	// ViewBytes is the size of the static views that were written. In a directory, those that are alike share it.
+	ViewBytes int64 `json:"viewBytes"`
+	// Files counts the blobs, tags and views that were written, where the destination holds files.
+	Files int `json:"files"`
+	// ImageRegistry is where to relocate manifests to, for a registry that holds images.
+	ImageRegistry string `json:"imageRegistry,omitempty"`
 	// Copied lists the bundles and images that were copied.
 	Copied []Copied `json:"copied,omitempty"`
 	// Removed names the channels, bundles and images that were pruned.

@@ -59,17 +59,34 @@ func addSignatures(ctx context.Context, j *job, source imageSource) error {
 	return nil
 }
 
-func (a *attachment) find(ctx context.Context, j *job, source imageSource) error {
-	found, err := bundle.Blob{}, store.ErrNotFound
+func (a *attachment) manifest(ctx context.Context, source imageSource) (bundle.Blob, error) {
 	if a.suffix == "" {
-		found, err = source.referrers(ctx, a.subject)
+		if found, err := source.referrers(ctx, a.subject); !errors.Is(err, store.ErrNotFound) {
+			return found, err
+		}
 	}
-	if errors.Is(err, store.ErrNotFound) {
-		found, err = source.manifest(ctx, a.tag())
-	}
+	return source.manifest(ctx, a.tag())
+}
+
+func (a *attachment) find(ctx context.Context, j *job, source imageSource) error {
+	found, err := a.manifest(ctx, source)
 	if err != nil {
 		return ignore(err, store.ErrNotFound)
 	}
 	a.root, err = j.expandManifest(ctx, found)
 	return err
+}
+
+// isSigned reports whether a manifest has a signature of cosign 2 or, among its referrers, of cosign 3.
+func isSigned(ctx context.Context, source imageSource, subject digest.Digest) bool {
+	if _, err := (&attachment{subject: subject, suffix: ".sig"}).manifest(ctx, source); err == nil {
+		return true
+	}
+	index, err := (&attachment{subject: subject}).manifest(ctx, source)
+	if err != nil {
+		return false
+	}
+	// Registries differ in the type that they list for a signature, so any referrer counts.
+	referrers, _ := store.Children(index)
+	return len(referrers) > 0
 }

@@ -10,6 +10,7 @@ import (
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // summarize works out what the destination holds once the plan is carried out,
@@ -22,6 +23,7 @@ func (r *run) summarize(p *plan) {
 			items[name] = item
 		}
 	}
+	tags := 0
 	needed := map[digest.Digest]bool{}
 	for _, j := range p.jobs() {
 		if j.failure != nil {
@@ -44,6 +46,7 @@ func (r *run) summarize(p *plan) {
 		}
 		if j.lacks {
 			tally.Copied++
+			tags += len(j.Tags)
 			r.report.Copied = append(r.report.Copied, Copied{j.Name, j.bytes})
 		} else {
 			tally.Skipped++
@@ -68,6 +71,14 @@ func (r *run) summarize(p *plan) {
 			repositories = append(repositories, r.to.registry.Repository(j.Repository))
 		}
 		r.report.Repositories = sorted(repositories)
+		if slices.ContainsFunc(r.next.Items, receipt.Item.IsImage) {
+			r.report.ImageRegistry = strings.TrimPrefix(r.to.String(), "oci://")
+			if r.opts.FlatImages {
+				r.report.ImageRegistry += manifest.FlatLayout
+			}
+		}
+	} else {
+		r.report.Files = r.report.Blobs.Copied + tags
 	}
 }
 

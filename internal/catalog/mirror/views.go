@@ -22,9 +22,9 @@ import (
 )
 
 const (
-	// keysPath holds the paths of the views by key, so that a run can tell which
+	// ViewKeysPath holds the paths of the views by key, so that a run can tell which
 	// have changed without reading any. It stays out of the receipt, which must be small.
-	keysPath = ".views"
+	ViewKeysPath = ".views"
 	// viewConcurrency is how many different contents are worked on at once.
 	viewConcurrency = 8
 )
@@ -36,16 +36,16 @@ type viewPlan struct {
 	due        []string
 	unrecorded bool
 	stale      []string
-	// keys is the new content of keysPath, if it has changed.
+	// keys is the new content of ViewKeysPath, if it has changed.
 	keys []byte
 
 	mu sync.Mutex
-	// good holds, by key, a path that has that content and will keep it.
-	good map[string]string
+	// good holds, by key, a file that has that content and will keep it.
+	good map[string]store.FileInfo
 }
 
 func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
-	v := &viewPlan{good: map[string]string{}}
+	v := &viewPlan{good: map[string]store.FileInfo{}}
 	channels, err := r.allChannels(ctx, p)
 	if err != nil || r.to.tree == nil {
 		return v, err
@@ -60,8 +60,8 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 	for _, path := range slices.Sorted(maps.Keys(v.views)) {
 		key := v.views[path].Key
 		byKey[key] = append(byKey[key], path)
-		if _, there := r.to.files[path]; there && was[path] == key {
-			v.good[key] = path
+		if size, there := r.to.files[path]; there && was[path] == key {
+			v.good[key] = store.FileInfo{Path: path, Size: size}
 		} else {
 			v.due = append(v.due, path)
 		}
@@ -72,9 +72,7 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 	}
 	r.next.Counts.Views = len(v.views)
 	r.report.Views = Tally{Copied: len(v.due), Skipped: len(v.views) - len(v.due), Removed: len(v.stale)}
-	if was := old.Options.ImageRegistry; was != "" && len(v.views) > 0 && r.next.Options.ImageRegistry == "" {
-		r.warnf("the views named images in %s, and now name the original registries again", was)
-	}
+	r.report.Files += len(v.due)
 	if len(v.views) == 0 {
 		return v, nil
 	}
@@ -96,7 +94,7 @@ func (r *run) recordedKeys(ctx context.Context) map[string]string {
 		return nil
 	}
 	var byKey map[string][]string
-	data, err := r.to.tree.ReadFile(ctx, keysPath, receipt.MaxBytes)
+	data, err := r.to.tree.ReadFile(ctx, ViewKeysPath, receipt.MaxBytes)
 	if err != nil || digest.FromBytes(data) != old.Views || json.Unmarshal(data, &byKey) != nil {
 		return nil
 	}
@@ -117,7 +115,7 @@ func (r *run) allChannels(ctx context.Context, p *plan) (channels []*channel.Cha
 	}
 	for _, name := range r.before.names() {
 		recorded := r.next.Head(name) != nil
-		if r.source.ids[name] != "" || r.mode.prune || r.before.receipt.IsDelta() || (recorded && len(r.opts.Views) == 0) {
+		if r.source.ids[name] != "" || r.mode.prune || r.before.receipt.IsDelta() || (recorded && !r.writesViews()) {
 			continue
 		}
 		head, err := r.heldHead(ctx, name)
@@ -168,7 +166,7 @@ func (r *run) writeViews(ctx context.Context, v *viewPlan) error {
 	if v.keys == nil {
 		return nil
 	}
-	return r.to.tree.Files().Write(ctx, keysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
+	return r.to.tree.Files().Write(ctx, ViewKeysPath, int64(len(v.keys)), store.Bytes(v.keys), store.PointerHeaders)
 }
 
 // writeGroup writes paths that have one content. Its bytes are sent at most once.
@@ -178,16 +176,20 @@ func (r *run) writeGroup(ctx context.Context, v *viewPlan, paths []string) error
 	write := func(ctx context.Context, path string) error {
 		v.mu.Lock()
 		original := v.good[first.Key]
+		size := original.Size
 		v.mu.Unlock()
 		right, err := r.isCurrent(ctx, v, path, content)
 		switch {
-		case err != nil || right:
-		case original != "":
-			err = files.Copy(ctx, original, path, v.views[path].Headers)
+		case err != nil:
+		case right:
+			size = r.to.files[path]
+		case original.Path != "":
+			err = files.Copy(ctx, original.Path, path, v.views[path].Headers)
 		default:
 			var data []byte
 			if data, err = content(); err == nil {
-				err = files.Write(ctx, path, int64(len(data)), store.Bytes(data), v.views[path].Headers)
+				size = int64(len(data))
+				err = files.Write(ctx, path, size, store.Bytes(data), v.views[path].Headers)
 			}
 		}
 		if err != nil {
@@ -196,12 +198,15 @@ func (r *run) writeGroup(ctx context.Context, v *viewPlan, paths []string) error
 		r.opts.Progress.Views.Add(1)
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		if original == "" {
-			v.good[first.Key] = path
+		if original.Path == "" {
+			v.good[first.Key] = store.FileInfo{Path: path, Size: size}
 		}
 		if right {
 			r.report.Views.Copied--
 			r.report.Views.Skipped++
+			r.report.Files--
+		} else {
+			r.report.ViewBytes += size
 		}
 		return nil
 	}

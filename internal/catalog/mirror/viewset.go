@@ -3,6 +3,7 @@ package mirror
 import (
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -46,17 +47,12 @@ func isView(path string) bool {
 // NewViewSet works out the views of a mirror with this receipt, whose channels are
 // loaded whole and whose bundles c can read. Page may be nil.
 func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage) (ViewSet, error) {
-	if len(rec.Options.Views) == 0 {
+	if len(rec.Options.AllViews()) == 0 {
 		return ViewSet{}, nil
 	}
-	sel := routes.Selection{Options: routes.Options{ImageRegistry: rec.Options.ImageRegistry, Held: holdsBundle(rec)}}
-	for _, name := range rec.Options.Views {
-		sel.Families = append(sel.Families, routes.Family(name))
-	}
-	docs := pinnedViews(rec, sel)
+	docs, held := pinnedViews(rec), holdsBundle(rec)
 	for _, ch := range channels {
-		sel.Minors = routes.Minors(ch)
-		own, err := routes.Static(ch, sel)
+		own, err := channelViews(ch, rec.Options, held)
 		if err != nil {
 			return nil, err
 		}
@@ -80,20 +76,33 @@ func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Rece
 	return views, err
 }
 
+func channelViews(
+	ch *channel.Channel, opts receipt.Options, held func(channel.Pick) bool,
+) (map[string]*routes.Doc, error) {
+	own := opts.ViewsOf(ch.Head.Channel)
+	sel := routes.Selection{
+		Options: routes.Options{ImageRegistry: own.ImageRegistry, Held: held}, Minors: routes.Minors(ch),
+	}
+	for _, name := range own.Views {
+		sel.Families = append(sel.Families, routes.Family(name))
+	}
+	return routes.Static(ch, sel)
+}
+
 // pinnedViews returns the immutable view of every bundle that is held, since
 // its URL must keep working after the version has left its channel.
-func pinnedViews(rec *receipt.Receipt, sel routes.Selection) map[string]*routes.Doc {
+func pinnedViews(rec *receipt.Receipt) map[string]*routes.Doc {
 	docs := map[string]*routes.Doc{}
-	for _, family := range sel.Families {
-		for _, item := range rec.Items {
-			if addon, version, _ := strings.Cut(item.Name, "@"); family == routes.FamilyChannels && !item.IsImage() {
-				route := routes.Route{Kind: routes.Package, Addon: addon, Version: version}
-				ref := channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}
-				pick := channel.Pick{Name: addon, Version: version, Ref: ref}
-				if isView(route.Path()) {
-					docs[route.Path()] = routes.PlanPinned(nil, pick, route, sel.Options)
-				}
-			}
+	if !slices.Contains(rec.Options.AllViews(), string(routes.FamilyChannels)) {
+		return docs
+	}
+	for _, item := range rec.Items {
+		addon, version, _ := strings.Cut(item.Name, "@")
+		route := routes.Route{Kind: routes.Package, Addon: addon, Version: version}
+		if !item.IsImage() && isView(route.Path()) {
+			ref := channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}
+			pick := channel.Pick{Name: addon, Version: version, Ref: ref}
+			docs[route.Path()] = routes.PlanPinned(nil, pick, route, routes.Options{})
 		}
 	}
 	return docs

@@ -11,3 +11,11 @@ func ParseImage(ref string) (manifest.Image, error) {
 	}
 	return image, err
 }
+
+// ImageName returns the name of an image's item. Text that is no reference stays as it is.
+func ImageName(ref string) string {
+	if image, err := ParseImage(ref); err == nil {
+		return image.String()
+	}
+	return ref
+}

@@ -16,10 +16,14 @@ import (
 	"github.com/opencontainers/go-digest"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 )
 
-const defaultLeaseTime = time.Minute
+const (
+	maxLeaseBytes    = 4096
+	defaultLeaseTime = time.Minute
+)
 
 // ErrLeaseLost means that another run has taken the mirror over.
 var ErrLeaseLost = errors.New("another run took over the mirror")
@@ -56,6 +60,8 @@ type Lease struct {
 	// renewing is held for each write, and renewer ends with Context.
 	renewing sync.Mutex
 	renewer  sync.WaitGroup
+	// replaced is the record that a full disk kept this lease from replacing, or nil.
+	replaced *record
 }
 
 // TakeLease waits until no other run is writing a mirror. The caller must Release it.
@@ -81,10 +87,12 @@ func TakeLease(ctx context.Context, s store.Store, opts LeaseOptions) (*Lease, e
 	return l, nil
 }
 
+var errHeld = errors.New("another run holds the lease")
+
 func (l *Lease) acquire(ctx context.Context, waiting func()) error {
 	var last record
 	var since time.Time
-	for {
+	return retry.Policy{If: retry.Is(errHeld), Delay: l.time / 120}.Do(ctx, func() error {
 		taken, err := l.replace(ctx, l.record(), func(c record) bool {
 			if c != last {
 				last, since = c, time.Now()
@@ -93,16 +101,23 @@ func (l *Lease) acquire(ctx context.Context, waiting func()) error {
 			return c.Holder == "" || c.Holder == l.holder || time.Now().After(c.Expires) || c.abandoned() ||
 				time.Since(since) > l.time
 		})
-		if taken || err != nil {
+		switch {
+		case taken && store.IsFull(err): // the caller may be here to make room
+			l.replaced = &last
+			return nil
+		case taken || err != nil:
 			return err
 		}
 		waiting()
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(l.time / 120):
-		}
-	}
+		return errHeld
+	})
+}
+
+// IsHeldIn reports whether a store shows this very lease, and so is the one that it is for.
+func (l *Lease) IsHeldIn(s store.Store) bool {
+	var present record
+	data, err := s.ReadRecord(l.Context, store.LeaseRecord, maxLeaseBytes)
+	return err == nil && json.Unmarshal(data, &present) == nil && present.Holder != "" && present.Holder == l.holder
 }
 
 func (l *Lease) record() record {
@@ -148,8 +163,15 @@ func (l *Lease) write(ctx context.Context, next record) error {
 	}
 	l.renewing.Lock()
 	defer l.renewing.Unlock()
-	held, err := l.replace(ctx, next, func(c record) bool { return c.Holder == l.holder })
-	if err == nil && !held {
+	held, err := l.replace(ctx, next, func(c record) bool {
+		return c.Holder == l.holder || l.replaced != nil && c == *l.replaced
+	})
+	switch {
+	case held && store.IsFull(err):
+		return nil
+	case held && err == nil:
+		l.replaced = nil
+	case err == nil:
 		err = fmt.Errorf("%s: %w", l.store, ErrLeaseLost)
 		l.cancel(err)
 	}

@@ -59,15 +59,41 @@ type Options struct {
 	Images    string   `json:"images,omitempty"`
 	Platforms []string `json:"platforms,omitempty"`
 	// ImageSources are OLD=NEW pairs.
-	ImageSources  []string `json:"imageSources,omitempty"`
-	Views         []string `json:"views,omitempty"`
-	ImageRegistry string   `json:"imageRegistry,omitempty"`
+	ImageSources []string `json:"imageSources,omitempty"`
+	// FlatImages says that each image's repository is one level below the catalog's path.
+	FlatImages bool `json:"flatImages,omitempty"`
+	ViewOptions
+	// ChannelViews holds the view options of the channels that were given others than those above.
+	ChannelViews map[string]ViewOptions `json:"channelViews,omitempty"`
 	// Release is the release that made the views.
 	Release  string `json:"release,omitempty"`
 	Prune    bool   `json:"prune,omitempty"`
 	Writable bool   `json:"writable,omitempty"`
 	// Since makes this a delta. It is the Contents of its base, the mirror that it is for.
 	Since digest.Digest `json:"since,omitempty"`
+}
+
+// ViewOptions say which static views a channel has, and where they say that images are.
+type ViewOptions struct {
+	Views         []string `json:"views,omitempty"`
+	ImageRegistry string   `json:"imageRegistry,omitempty"`
+}
+
+// ViewsOf returns the view options of a channel.
+func (o Options) ViewsOf(channel string) ViewOptions {
+	if own, ok := o.ChannelViews[channel]; ok {
+		return own
+	}
+	return o.ViewOptions
+}
+
+// AllViews returns the kinds of view that any channel has.
+func (o Options) AllViews() []string {
+	all := slices.Clone(o.Views)
+	for _, own := range o.ChannelViews {
+		all = append(all, own.Views...)
+	}
+	return all
 }
 
 // Head is the state in which a channel is held.
@@ -79,12 +105,15 @@ type Head struct {
 	Digest digest.Digest `json:"digest"`
 	// Folded lists the head's recent changes, which the next head must include.
 	Folded []channel.Folded `json:"folded,omitempty"`
+	// Signed says that the head is signed, as the next one must be.
+	Signed bool `json:"signed,omitempty"`
 }
 
 // HeadOf returns the record of a head.
 func HeadOf(h *channel.Head) Head {
 	return Head{
 		Channel: h.Channel, Origin: h.Origin, Sequence: h.Sequence, Digest: digest.FromBytes(h.Raw), Folded: h.Folded,
+		Signed: h.Envelope != nil && h.Envelope.Signed(),
 	}
 }
 

@@ -39,6 +39,9 @@ type Archive interface {
 	Locker
 	// ArchivePath is where that file is.
 	ArchivePath() string
+	// Reserve sets room aside for the blobs that it will hold, given their sizes by
+	// path. That spares Close from sorting them, which takes their space again.
+	Reserve(ctx context.Context, sizes map[string]int64) error
 }
 
 // OlderRemover is a [Files] that can check a file's age and remove it as one step.

@@ -53,7 +53,7 @@ func (c *checker) checkNeverWritten(ctx context.Context, name string) error {
 
 func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channel.Channel, error) {
 	subject := "channel " + head.Channel
-	if rec := c.receipt; rec != nil && rec.Finished {
+	if rec := c.receipt; rec != nil && rec.Finished && !c.served { // which reads the two at different times
 		if held := rec.Head(head.Channel); held == nil || held.Digest != digest.FromBytes(head.Raw) {
 			c.problemf(subject, "its head, at sequence %d, is not the one that %s records", head.Sequence, layout.ReceiptPath)
 		}
@@ -78,7 +78,7 @@ func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channe
 			return c.record(subject, err)
 		}))
 	}
-	if c.report.Role == channel.Origin {
+	if c.report.Role == channel.Origin && !c.served {
 		err = c.record("the history of "+subject, c.checkHistory(ctx, head))
 	}
 	return whole, err

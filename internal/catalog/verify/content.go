@@ -15,7 +15,6 @@ import (
 
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/parallel"
-	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
@@ -106,6 +105,8 @@ type expectedTag struct {
 	pick *channel.Pick
 	// optional marks an entry of a mirror that does not say what it holds.
 	optional bool
+	// offered marks an entry of a channel.
+	offered bool
 }
 
 // checkItems checks the bundles and images that the channels, the receipt and the listing know of.
@@ -114,11 +115,7 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 	if err != nil {
 		return err
 	}
-	items := map[string]receipt.Item{}
-	if c.receipt != nil {
-		items = c.receipt.ByName()
-	}
-	for _, item := range items {
+	for _, item := range c.items {
 		for _, tag := range item.Tags {
 			if t := newExpectedTag(item.Repository, tag.Name); !item.Omitted {
 				t.subject, t.want = item.Name, tag.Descriptor()
@@ -138,7 +135,7 @@ func (c *checker) checkItems(ctx context.Context, channels []*channel.Channel) e
 						ch.Head.Channel, pick.Digest, known.want.Digest)
 				} else {
 					optional := c.report.Role != channel.Origin && (!there || known.optional)
-					tags[key] = expectedTag{pick.String(), addon, key[1], pick.Bundle(), &pick, optional}
+					tags[key] = expectedTag{pick.String(), addon, key[1], pick.Bundle(), &pick, optional, true}
 				}
 			}
 		}
@@ -225,7 +222,11 @@ func (c *checker) checkTag(ctx context.Context, t expectedTag) error {
 	}
 	pick := *t.pick
 	pick.Ref = channel.Ref{Digest: t.want.Digest, Size: t.want.Size}
-	if _, err = c.client.Bundle(ctx, pick); err == nil {
+	b, err := c.client.Bundle(ctx, pick)
+	if err == nil {
+		if t.offered && c.holdsImages() {
+			c.checkImages(t.subject, &b.Config)
+		}
 		c.count(&c.report.Checked.Bundles)
 		return nil
 	} else if cause := errors.Unwrap(err); cause != nil { // without the name, which is the subject

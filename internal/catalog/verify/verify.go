@@ -47,6 +47,8 @@ type Report struct {
 	Checked receipt.Counts `json:"checked"`
 	// NotMirrored counts the bundles that a mirror of part of a channel leaves out.
 	NotMirrored int `json:"notMirrored"`
+	// MissingImages counts the problems that are images which a mirror with images lacks.
+	MissingImages int `json:"missingImages,omitempty"`
 	// ImageRegistry is where the static views say that images are.
 	ImageRegistry string    `json:"imageRegistry,omitempty"`
 	Problems      []Problem `json:"problems"`
@@ -88,6 +90,10 @@ type checker struct {
 	client *client.Client
 	// receipt is nil where there is none to go by.
 	receipt *receipt.Receipt
+	// items are the receipt's, by name.
+	items map[string]receipt.Item
+	// served says that the catalog is read through bundle-server, which makes its own views, and may leave out history.
+	served bool
 	// copied says that the catalog is or began as a copy, so that it may lack history.
 	copied bool
 	// files holds the size of each file, where the catalog can be listed.
@@ -187,6 +193,11 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 			names = append(names, name)
 		}
 	}
+	c.served = c.isServer(ctx)
+	if c.served {
+		c.report.Warnings = append(c.report.Warnings,
+			"this is a server, so static views and history are not checked; verify the catalog behind it for those")
+	}
 	rec, err := receipt.Read(ctx, c.store)
 	absent := errors.Is(err, store.ErrNotFound)
 	c.copied = !absent || c.report.Role != channel.Origin
@@ -201,7 +212,7 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 	case err != nil:
 		return names, c.record(layout.ReceiptPath, err)
 	default:
-		c.receipt = rec
+		c.receipt, c.items = rec, rec.ByName()
 		if !rec.Finished {
 			c.problemf(layout.ReceiptPath, "the last run has not finished")
 		}
@@ -209,7 +220,9 @@ func (c *checker) checkCatalog(ctx context.Context) (names []string, err error) 
 			c.problemf(name, "the last run could not fetch it")
 		}
 		for _, h := range rec.Heads {
-			names = append(names, h.Channel)
+			if !c.served { // which may be told to leave channels out
+				names = append(names, h.Channel)
+			}
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names))), nil
@@ -234,6 +247,19 @@ func (c *checker) list(ctx context.Context) error {
 func (c *checker) overHTTP() bool {
 	_, isTree := c.store.(store.FileStore)
 	return isTree && c.files == nil
+}
+
+// isServer tells bundle-server from a static host, which has the mirror's own files too.
+func (c *checker) isServer(ctx context.Context) bool {
+	tree, ok := c.store.(store.FileStore)
+	if !ok || !c.overHTTP() {
+		return false
+	}
+	if answer, err := tree.ReadFile(ctx, "healthz", 3); err != nil || string(answer) != "ok\n" {
+		return false
+	}
+	_, err := tree.Files().Stat(ctx, mirror.ViewKeysPath)
+	return err != nil
 }
 
 // omitted reports whether a delta leaves a blob to its base.

@@ -18,12 +18,14 @@ import (
 // checkViews makes each static view afresh from the verified bundles, and compares.
 func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) error {
 	tree, ok := c.store.(store.FileStore)
-	if !ok || c.receipt == nil || !c.receipt.Finished {
+	if !ok || c.receipt == nil || !c.receipt.Finished || c.served {
 		return nil
 	}
-	c.report.ImageRegistry = c.receipt.Options.ImageRegistry
+	if len(c.receipt.Options.Views) > 0 {
+		c.report.ImageRegistry = c.receipt.Options.ImageRegistry
+	}
 	page := c.opts.IndexPage
-	// Another release draws another page, and a server draws its own.
+	// Another release draws another page, and a host may have its own.
 	if c.receipt.Options.Release != buildinfo.Version() || c.overHTTP() {
 		page = nil
 	}

@@ -12,8 +12,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
+	"slices"
 	"sync"
 
 	"bundlectl.dev/internal/catalog/store/staged"
@@ -28,7 +30,10 @@ const (
 )
 
 // Archive implements [store.Files].
-type Archive struct{ *staged.Files[place] }
+type Archive struct {
+	*staged.Files[place]
+	backend *backend
+}
 
 // ArchivePath implements [store.Archive].
 func (a *Archive) ArchivePath() string { return a.String() }
@@ -55,10 +60,15 @@ type backend struct {
 	partial *os.File
 	mu      sync.Mutex
 	end     int64 // of partial
+	// slots holds the room of each blob in partial, by path.
+	slots map[string]*slot
 }
 
 // New returns the files in the archive at path, which need not exist yet.
-func New(path string) *Archive { return &Archive{staged.New[place](&backend{path: path})} }
+func New(path string) *Archive {
+	b := &backend{path: path}
+	return &Archive{staged.New[place](b), b}
+}
 
 func (b *backend) String() string { return b.path }
 
@@ -175,7 +185,7 @@ func (b *backend) Release() error {
 	}
 	if b.partial != nil {
 		_ = b.partial.Close()
-		if b.end == 0 { // nothing that another run could take up
+		if !slices.ContainsFunc(slices.Collect(maps.Values(b.slots)), (*slot).isFilled) { // nothing that another run could take up
 			_ = os.Remove(b.partial.Name())
 		}
 	}
