@@ -118,7 +118,7 @@ func (r *run) settleViews(made *receipt.Receipt) {
 		}
 	}
 	if r.writesViews() {
-		r.recorded.Release = buildinfo.Version()
+		r.recorded.Release, r.recorded.ViewFormat = buildinfo.Version(), ViewFormat
 	}
 }
 

@@ -18,6 +18,10 @@ import (
 )
 
 const (
+	// ViewFormat is that of this release's views. Format 0 has an operator's view of
+	// every version for every minor, and leaves the namespaces in kops' views as they are.
+	ViewFormat = 1
+
 	indexPath = "index.html"
 	// renderBytes bounds the YAML that is being made into views at one time.
 	// Parsed, it takes many times as much memory.
@@ -60,9 +64,7 @@ func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Rece
 	}
 	views, memory := ViewSet{}, semaphore.NewWeighted(renderBytes)
 	for path, doc := range docs {
-		views[path] = &View{doc.Key, doc.Headers, func(ctx context.Context) ([]byte, error) {
-			return render(ctx, c, doc, memory)
-		}}
+		views.add(c, path, doc, memory)
 	}
 	if page == nil {
 		return views, nil
@@ -97,11 +99,9 @@ func pinnedViews(rec *receipt.Receipt) map[string]*routes.Doc {
 		return docs
 	}
 	for _, item := range rec.Items {
-		addon, version, _ := strings.Cut(item.Name, "@")
-		route := routes.Route{Kind: routes.Package, Addon: addon, Version: version}
+		pick := pickOf(item)
+		route := routes.Route{Kind: routes.Package, Addon: pick.Name, Version: pick.Version}
 		if !item.IsImage() && isView(route.Path()) {
-			ref := channel.Ref{Digest: item.Tags[0].Digest, Size: item.Tags[0].Size}
-			pick := channel.Pick{Name: addon, Version: version, Ref: ref}
 			docs[route.Path()] = routes.PlanPinned(nil, pick, route, routes.Options{})
 		}
 	}
@@ -132,6 +132,31 @@ func render(ctx context.Context, c *client.Client, doc *routes.Doc, memory *sema
 		taken = size
 		return bundles[pick.Digest], nil
 	})
+}
+
+// AddUnused adds those of some paths that format 0 had, and that no operator
+// asks for, so that a mirror in that format can be verified.
+func (s ViewSet) AddUnused(c *client.Client, rec *receipt.Receipt, paths []string) {
+	items, memory := rec.ByName(), semaphore.NewWeighted(renderBytes)
+	for _, path := range s.Stale(paths) {
+		route, _ := routes.Parse(path)
+		if item, held := items[route.Addon+"@"+route.Version]; held && route.Kind == routes.OperatorPackage {
+			opts := routes.Options{ImageRegistry: rec.Options.ImageRegistry}
+			s.add(c, path, routes.PlanPinned(nil, pickOf(item), route, opts), memory)
+		}
+	}
+}
+
+func (s ViewSet) add(c *client.Client, path string, doc *routes.Doc, memory *semaphore.Weighted) {
+	s[path] = &View{doc.Key, doc.Headers, func(ctx context.Context) ([]byte, error) {
+		return render(ctx, c, doc, memory)
+	}}
+}
+
+func pickOf(item receipt.Item) channel.Pick {
+	addon, version, _ := strings.Cut(item.Name, "@")
+	own := item.Tags[0]
+	return channel.Pick{Name: addon, Version: version, Ref: channel.Ref{Digest: own.Digest, Size: own.Size}}
 }
 
 // GroupByContent groups paths by their content, each group sorted.

@@ -65,6 +65,8 @@ type Options struct {
 	ViewOptions
 	// ChannelViews holds the view options of the channels that were given others than those above.
 	ChannelViews map[string]ViewOptions `json:"channelViews,omitempty"`
+	// ViewFormat rises when a release makes other views of the same channel.
+	ViewFormat int `json:"viewFormat,omitempty"`
 	// Release is the release that made the views.
 	Release  string `json:"release,omitempty"`
 	Prune    bool   `json:"prune,omitempty"`
