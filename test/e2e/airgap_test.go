@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -86,8 +87,14 @@ func TestMirrorTheCorpusEverywhere(t *testing.T) {
 
 	// Relocated, no view names an image where it was.
 	sh.Ctl("mirror", "site.tar", "relocated", "--views", "operator", "--image-registry", "inside.example/addons")
+	relocated := 0
 	for _, a := range testenv.Addons(t) {
-		text := testenv.ReadFile(t, sh.Path("relocated/operator/1.31/packages", a.Name, a.Version, "manifest.yaml"))
+		views, _ := filepath.Glob(sh.Path("relocated/operator/*/packages", a.Name, a.Version, "manifest.yaml"))
+		if len(views) == 0 { // it runs on no minor that has views
+			continue
+		}
+		relocated++
+		text := testenv.ReadFile(t, views[0])
 		for _, ref := range append(a.PodImages, a.OtherImageRefs...) {
 			for i, before := range strings.Split(text, ref)[:strings.Count(text, ref)] {
 				if word := before[strings.LastIndexAny(before, " \n\"'=")+1:]; !strings.HasPrefix(word, "inside.example/addons/") {
@@ -95,6 +102,9 @@ func TestMirrorTheCorpusEverywhere(t *testing.T) {
 				}
 			}
 		}
+	}
+	if relocated < len(names) {
+		t.Errorf("only %d versions have an operator's view", relocated)
 	}
 }
 
