@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/addon/diff"
+	"bundlectl.dev/internal/source/pack"
 )
 
 func init() { register(newDiff) }
@@ -22,8 +23,9 @@ func newDiff(a *app) *cobra.Command {
 		Short:   "Compare two versions of an add-on, for review",
 		Long: `Compare two sources, packed files or versions in a catalog (ADDON@VERSION). What
 a reviewer needs comes first: changes that an API server will refuse, CRD versions
-removed, RBAC gained, images and the Kubernetes range. Then come the objects, of
-which those that changed are shown line by line. A Secret's values are hidden.`,
+removed, RBAC gained, images, the install plan and the Kubernetes range. Then come
+the objects and hooks, line by line, in every variant and under every condition.
+A Secret's values are hidden.`,
 		Example: `  bundlectl diff metallb@0.13.12 metallb@0.16.1 --catalog oci://registry.example/addons
   bundlectl diff metallb@0.16.1 ./metallb --summary
   bundlectl diff old.yaml new.yaml -o json | jq .rbacGained`,
@@ -38,7 +40,7 @@ which those that changed are shown line by line. A Secret's values are hidden.`,
 				if err != nil {
 					return err
 				}
-				sides[i] = diff.Side{Label: arg, Bundle: result.Bundle, Kubernetes: result.Compatibility.Effective}
+				sides[i] = sideOf(arg, result)
 			}
 			r, err := diff.Compare(sides[0], sides[1])
 			if err != nil {
@@ -61,6 +63,14 @@ which those that changed are shown line by line. A Secret's values are hidden.`,
 	return cmd
 }
 
+func sideOf(label string, result *pack.Result) diff.Side {
+	side := diff.Side{Label: label, Bundle: result.Bundle, Kubernetes: offeredRange(result)}
+	for _, variant := range result.Variants {
+		side.Variants = append(side.Variants, variant.Bundle)
+	}
+	return side
+}
+
 func printDiff(p *printer, r *diff.Report, lines bool) {
 	if r.Same() {
 		p.linef("%s and %s are the same (%s).", r.From, r.To, count(r.Unchanged, "object"))
@@ -79,6 +89,7 @@ func printDiff(p *printer, r *diff.Report, lines bool) {
 	})
 	printSection(p, "Images:", r.Images, changeText)
 	printSection(p, "Requires:", r.Requires, changeText)
+	printSection(p, "Install plan:", r.Plan, changeText)
 	if c := r.Kubernetes; c != nil {
 		p.linef("\nKubernetes range: %s -> %s", c.From, c.To)
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
+	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
@@ -149,8 +151,36 @@ func (f *readFlags) open(ctx context.Context, a *app) (*reader, error) {
 	return f.trustFlags.open(ctx, a, address)
 }
 
-// fetch returns the bundle that ADDON@VERSION names, and warns if it is yanked.
+// fetch returns the bundle that ADDON@VERSION names: of several variants, the last.
 func (f *readFlags) fetch(ctx context.Context, a *app, ref string) (*bundle.Bundle, error) {
+	variants, err := f.fetchVariants(ctx, a, ref)
+	if err != nil {
+		return nil, err
+	}
+	return variants[len(variants)-1], nil
+}
+
+// describe returns what packing ADDON@VERSION gave.
+func (f *readFlags) describe(ctx context.Context, a *app, ref string) (*pack.Result, error) {
+	bundles, err := f.fetchVariants(ctx, a, ref)
+	if err != nil {
+		return nil, err
+	}
+	variants := make([]*pack.Result, len(bundles))
+	for i, b := range bundles {
+		if variants[i], err = pack.Describe(b); err != nil {
+			return nil, err
+		}
+	}
+	result := *variants[len(variants)-1]
+	if len(variants) > 1 {
+		result.Variants = variants
+	}
+	return &result, nil
+}
+
+// fetchVariants returns the bundles of ADDON@VERSION, oldest Kubernetes first, and warns if it is yanked.
+func (f *readFlags) fetchVariants(ctx context.Context, a *app, ref string) ([]*bundle.Bundle, error) {
 	addon, version, err := exactRef(ref)
 	if err != nil {
 		return nil, err
@@ -165,7 +195,18 @@ func (f *readFlags) fetch(ctx context.Context, a *app, ref string) (*bundle.Bund
 		return nil, err
 	}
 	a.warnYanked(f.channel, pick, entry)
-	return r.Bundle(ctx, pick)
+	picks := []channel.Pick{pick}
+	if entry != nil && pick.Version != version {
+		ch, err := r.Channel(ctx, f.channel, addon)
+		if err != nil {
+			return nil, err
+		}
+		picks = nil
+		for _, variant := range slices.Backward(ch.Variants(addon, version)) {
+			picks = append(picks, variant.Pick(addon))
+		}
+	}
+	return r.Bundles(ctx, picks)
 }
 
 func (a *app) warnYanked(name string, pick channel.Pick, entry *channel.Entry) {

@@ -15,6 +15,7 @@ import (
 
 	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/internal/catalog"
+	"bundlectl.dev/internal/flagcheck"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -58,7 +59,7 @@ func Main(args []string, stdout, stderr io.Writer) int {
 func parseArgs(args []string, stdout io.Writer) (*Config, error) {
 	cfg := DefaultConfig()
 	flags := newFlags(cfg)
-	if err := flags.Parse(args); err != nil {
+	if err := cmp.Or(flags.Parse(args), flagcheck.Repeated(args, flags)); err != nil {
 		return nil, err
 	}
 	switch {

@@ -9,6 +9,7 @@ import (
 // text returns a string value with its images passed through s.to. The value
 // may be a reference, or hold some: a flag, a script, embedded YAML or JSON.
 func (s scanner) text(value string, at place) string {
+	value = s.artifacts(value)
 	// Without a hint, an image needs a path or a digest, and a known one at least a tag.
 	if at.hint < mentioned && !strings.ContainsAny(value, "/@") && (s.known == nil || !strings.Contains(value, ":")) && !mentionsImage(value) {
 		return value

@@ -17,7 +17,7 @@ var layers = strings.Fields(`
 	internal/fleet internal/cluster internal/addon internal/source internal/catalog
 	pkg/client internal/base/layout internal/base/transport
 	pkg/channel pkg/bundle pkg/trust pkg/kube pkg/manifest
-	internal/base internal/buildinfo schemas`)
+	internal/base internal/flagcheck internal/buildinfo schemas`)
 
 func goList(t *testing.T, args ...string) string {
 	cmd := exec.Command("go", append([]string{"list"}, args...)...)

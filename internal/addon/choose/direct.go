@@ -19,6 +19,7 @@ import (
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 	"bundlectl.dev/pkg/trust"
 )
@@ -124,11 +125,13 @@ func (r *resolver) fromPath(ctx context.Context, item *addon.Item, path, root st
 	if err != nil {
 		return nil, err
 	}
-	if len(result.Variants) > 0 && r.cluster.Kubernetes.IsZero() {
-		return nil, errors.New("what it renders depends on the Kubernetes version, and none was given")
-	} else if len(result.Variants) > 0 {
-		if result = result.For(r.cluster.Kubernetes); result == nil {
-			return nil, fmt.Errorf("%w: it does not render for Kubernetes %s", channel.ErrNothingFits, r.cluster.Kubernetes)
+	if len(result.Variants) > 0 {
+		version := r.cluster.Kubernetes
+		if version.IsZero() && r.Lock != nil {
+			version, _ = kube.ParseVersion(r.Lock.Kubernetes) // with none, no variant is found
+		}
+		if result = result.For(version); result == nil {
+			return nil, fmt.Errorf("%w: it does not render for Kubernetes %s", channel.ErrNothingFits, version)
 		}
 	}
 	return result.Bundle, nil

@@ -12,7 +12,6 @@ import (
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
-	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -170,7 +169,7 @@ func (r *resolver) lockedEntries(ctx context.Context, all []locked) (map[string]
 }
 
 func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
-	if r.cluster.Kubernetes == (kube.Version{}) {
+	if r.cluster.Kubernetes.IsZero() {
 		return nil
 	}
 	r.unranged[l.Name] = false

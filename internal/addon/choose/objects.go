@@ -99,7 +99,7 @@ func (r *resolver) setImageRegistries() {
 // comes after the patches, which may take out what stands in the way.
 func (r *resolver) checkFit(a *addon.Addon) error {
 	version := r.cluster.Kubernetes
-	if !r.unranged[a.Name] || version == (kube.Version{}) {
+	if !r.unranged[a.Name] || version.IsZero() {
 		return nil
 	}
 	fit, err := kube.Effective(a.Bundle.Config.Kubernetes, slices.Concat(a.Objects, a.Hooks))

@@ -32,6 +32,16 @@ type access struct {
 	cut   bool
 }
 
+// include adds what another allows.
+func (a *access) include(other *access) {
+	a.cut = a.cut || other.cut
+	for t, verbs := range other.verbs {
+		if !slices.Equal(a.verbs[t], verbs) {
+			a.add(t, verbs)
+		}
+	}
+}
+
 func accessOf(objects []manifest.Object) *access {
 	a := &access{verbs: map[target][]string{}}
 	roles := map[manifest.ID]manifest.Object{}

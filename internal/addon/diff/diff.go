@@ -5,8 +5,8 @@ package diff
 
 import (
 	"cmp"
+	"fmt"
 	"path"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -21,6 +21,8 @@ type Side struct {
 	// Label is what the user called it.
 	Label  string
 	Bundle *bundle.Bundle
+	// Variants holds every variant, oldest Kubernetes first, where Bundle is one of several.
+	Variants []*bundle.Bundle
 	// Kubernetes is its effective range.
 	Kubernetes kube.Range
 }
@@ -46,6 +48,8 @@ type Report struct {
 	Requires []Change `json:"requires"`
 	// UpgradeFrom is set if that range changed.
 	UpgradeFrom *Change `json:"upgradeFrom,omitempty"`
+	// Plan lists the changes to parameters, hooks, generated secrets, conditions and variants.
+	Plan []Change `json:"plan"`
 	// Objects lists those that differ, in apply order, and then those removed.
 	Objects []ObjectChange `json:"objects"`
 	// Unchanged counts the other objects.
@@ -64,6 +68,10 @@ type ObjectChange struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
 	Name      string `json:"name"`
+	// Hook holds the events of a hook.
+	Hook string `json:"hook,omitempty"`
+	// When says on which clusters it differs so, if not on all.
+	When string `json:"when,omitempty"`
 	// Change is added, removed or changed.
 	Change string `json:"change"`
 	// Hunks hold the lines of its YAML that differ. A Secret's values are hidden.
@@ -78,7 +86,14 @@ const (
 )
 
 func (c ObjectChange) String() string {
-	return manifest.ID{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}.String()
+	text := manifest.ID{Kind: c.Kind, Namespace: c.Namespace, Name: c.Name}.String()
+	if c.Hook != "" {
+		text += " (" + c.Hook + " hook)"
+	}
+	if c.When != "" {
+		text += ", if " + c.When
+	}
+	return text
 }
 
 // Count returns how many objects had one kind of change.
@@ -93,65 +108,49 @@ func (r *Report) Count(change string) (n int) {
 
 // Same reports whether nothing differs but the name, version and description.
 func (r *Report) Same() bool {
-	return len(r.Objects)+len(r.Images)+len(r.Requires) == 0 && r.Kubernetes == nil && r.UpgradeFrom == nil
+	return len(r.Objects)+len(r.Images)+len(r.Requires)+len(r.Plan) == 0 && r.Kubernetes == nil && r.UpgradeFrom == nil
 }
 
 // Compare says what changes in going from one side to the other.
 func Compare(from, to Side) (*Report, error) {
-	before, err := from.Bundle.Objects()
-	if err != nil {
-		return nil, err
-	}
-	after, err := to.Bundle.Objects()
-	if err != nil {
-		return nil, err
-	}
 	old, next := from.Bundle.Config, to.Bundle.Config
 	r := &Report{
 		APIVersion: document.APIVersion, Kind: "Diff", From: from.Label, To: to.Label,
 		Immutable: []Refusal{}, CRDVersions: []LostVersion{}, Objects: []ObjectChange{}, Warnings: []string{},
-		Images:      pairUp(old.Images, next.Images, repository, imageName),
+		Images:      pairUp(from.images(), to.images(), repository, imageName),
 		Kubernetes:  changeOf(from.Kubernetes.String(), to.Kubernetes.String()),
 		Requires:    pairUp(requirements(old), requirements(next), addonName),
 		UpgradeFrom: changeOf(old.UpgradeFrom, next.UpgradeFrom),
+		Plan:        planChanges(from, to),
 	}
-	had, has := accessOf(before), accessOf(after)
+	var forms []form
+	for _, p := range pairs(from, to) {
+		more, err := p.forms()
+		if err != nil {
+			return nil, err
+		}
+		if forms = append(forms, more...); len(forms) > maxForms {
+			return nil, fmt.Errorf("the variants and conditions of the two multiply to more than %d, the limit", maxForms)
+		}
+	}
+	had, has := accessOf(forms[0].before), accessOf(forms[0].after)
+	for _, f := range forms[1:] {
+		had.include(accessOf(f.before))
+		has.include(accessOf(f.after))
+	}
 	r.Gained, r.Lost = has.beyond(had), had.beyond(has)
 	if had.cut || has.cut {
 		r.Warnings = append(r.Warnings, tooManyGrants)
 	}
-	r.compareObjects(before, after)
+	r.compareObjects(forms)
 	return r, nil
 }
 
-func (r *Report) compareObjects(before, after []manifest.Object) {
-	unmatched := make(map[manifest.ID]manifest.Object, len(before))
-	for _, o := range before {
-		unmatched[kube.StoredID(o)] = o
+func (s Side) images() (all []string) {
+	for _, b := range s.all() {
+		all = append(all, b.Config.Images...)
 	}
-	add := func(change string, named, old, next manifest.Object) {
-		r.Objects = append(r.Objects,
-			ObjectChange{named.Kind(), named.Namespace(), named.Name(), change, hunks(old, next)})
-		r.CRDVersions = append(r.CRDVersions, lostVersions(old, next)...)
-	}
-	for _, next := range after {
-		old, existed := unmatched[kube.StoredID(next)]
-		delete(unmatched, kube.StoredID(next))
-		switch {
-		case !existed:
-			add(Added, next, old, next)
-		case reflect.DeepEqual(old.Content, next.Content):
-			r.Unchanged++
-		default:
-			r.Immutable = append(r.Immutable, refusals(old, next)...)
-			add(Changed, next, old, next)
-		}
-	}
-	for _, old := range before {
-		if _, gone := unmatched[kube.StoredID(old)]; gone {
-			add(Removed, old, old, manifest.Object{})
-		}
-	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
 }
 
 func changeOf(from, to string) *Change {
@@ -176,7 +175,8 @@ func pairUp(before, after []string, keys ...func(string) string) []Change {
 			if len(olds) == 0 {
 				return false
 			}
-			if waiting[key(next)], paired[olds[0]] = olds[1:], true; olds[0] != next {
+			waiting[key(next)], paired[olds[0]] = olds[1:], true
+			if olds[0] != next {
 				changes = append(changes, Change{olds[0], next})
 			}
 			return true

@@ -8,6 +8,7 @@ import (
 
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/kube"
 )
 
 // describe turns the groups' routes into the plan's steps.
@@ -24,7 +25,8 @@ func (m *model) describe(p *Plan, routes []*route, steps int) error {
 
 	for step := range steps {
 		s := Step{From: m.minors[step].String(), To: m.minors[step+1].String(), Moves: []Move{}}
-		for round, moves := range m.rounds(routes, step) {
+		from, to, rounds := m.minors[step], m.minors[step+1], m.rounds(routes, step)
+		for round, moves := range rounds {
 			for a, move := range moves {
 				states[a] = move.state
 			}
@@ -41,11 +43,11 @@ func (m *model) describe(p *Plan, routes []*route, steps int) error {
 					s.Moves = append(s.Moves, move.Move)
 				}
 			}
-			s.rounds = append(s.rounds, picks(order, states))
+			if round < len(rounds)-1 {
+				s.rounds = append(s.rounds, m.picks(order, states, from, from))
+			}
 		}
-		if s.rounds == nil {
-			s.rounds = append(s.rounds, picks(order, states))
-		}
+		s.rounds = append(s.rounds, m.picks(order, states, from, to))
 		s.Addons = m.running(order, states, step+1)
 		p.Steps = append(p.Steps, s)
 	}
@@ -142,11 +144,11 @@ func (m *model) installOrder(states map[*node]int) ([]*node, error) {
 }
 
 // picks leaves out a version that the channel lacks, which has no digest.
-func picks(order []*node, states map[*node]int) []channel.Pick {
+func (m *model) picks(order []*node, states map[*node]int, from, to kube.Version) []channel.Pick {
 	all := []channel.Pick{}
 	for _, a := range order {
 		if !a.unlisted || states[a] != a.start {
-			all = append(all, a.entries[states[a]].Pick(a.name))
+			all = append(all, m.pick(a.name, a.entries[states[a]], from, to))
 		}
 	}
 	return all

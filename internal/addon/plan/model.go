@@ -13,7 +13,8 @@ import (
 // model is a request with the states that each add-on can be in.
 type model struct {
 	Request
-	channel *channel.Channel
+	// channel has one entry for each version, and published has each variant.
+	channel, published *channel.Channel
 	// minors runs from From to To. Step i goes from minors[i] to minors[i+1].
 	minors   []kube.Version
 	addons   []*node // those that were named first
@@ -95,6 +96,7 @@ func (m *model) startingVersions() (given, assumed map[string]string, err error)
 			return nil, nil, fmt.Errorf("%s: %w", wanted.Name, err)
 		}
 		version, exact := allowed.Exact()
+		version = bundle.BaseVersion(version)
 		if other := given[wanted.Name]; exact && other != "" && other != version {
 			return nil, nil, fmt.Errorf("%s is named as both %s and %s, and a cluster runs one version",
 				wanted.Name, other, version)
@@ -258,5 +260,7 @@ func (m *model) allows(text, version string) bool {
 }
 
 func (m *model) warnf(format string, args ...any) {
-	m.warnings = append(m.warnings, fmt.Sprintf(format, args...))
+	if text := fmt.Sprintf(format, args...); !slices.Contains(m.warnings, text) {
+		m.warnings = append(m.warnings, text)
+	}
 }

@@ -143,10 +143,11 @@ func Make(c *channel.Channel, r Request) (*Plan, error) {
 	if err := Check(r.From, r.To); err != nil {
 		return nil, err
 	}
-	m, err := newModel(withRequirements(c, r.Requires), r)
+	m, err := newModel(withRequirements(joinVariants(c, r.Cluster), r.Requires), r)
 	if err != nil {
 		return nil, err
 	}
+	m.published = c
 	p := &Plan{
 		APIVersion: document.APIVersion, Kind: "Plan", Channel: c.Head.Channel, Channels: r.Channels,
 		From: r.From.String(), To: r.To.String(), Steps: []Step{}, Blocked: []Blocker{}, minors: m.minors,

@@ -139,6 +139,9 @@ func allowBareVersions(s *jsonschema.Schema) {
 		if p.Key == "default" || p.Key == "example" { // a parameter's, of any of its types
 			p.Value.Type, p.Value.AnyOf = "", []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}
 		}
+		if values := p.Value.AdditionalProperties; p.Key == "parameters" && values != nil {
+			values.Type, values.AnyOf = "", []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}
+		}
 		allowBareVersions(p.Value)
 	}
 }
