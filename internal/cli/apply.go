@@ -8,13 +8,18 @@ import (
 	"bundlectl.dev/internal/cluster/apply"
 )
 
-func init() { register(newApply) }
+func init() {
+	register(newApply)
+	addHint(choose.ErrUnverified,
+		"Pass the key with --trust or BUNDLECTL_TRUST, or give up the check with --allow-unverified.")
+}
 
 func newApply(a *app) *cobra.Command {
 	var (
-		source requestFlags
-		flags  installFlags
-		id     string
+		source          requestFlags
+		flags           installFlags
+		id              string
+		allowUnverified bool
 	)
 	cmd := &cobra.Command{
 		Use:     "apply [ADDON[@RANGE]... | -f FILE]",
@@ -40,6 +45,7 @@ An apply that was interrupted is finished by the next.`,
 					"so it needs -f or --lock with a file that is not empty")
 			}
 			flags.Wait = flags.Wait || flags.RollbackOnFailure
+			req.KeepVerified = !allowUnverified
 			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
@@ -60,6 +66,8 @@ An apply that was interrupted is finished by the next.`,
 	source.add(cmd)
 	flags.add(cmd)
 	addClusterIDFlag(cmd, &id)
+	cmd.Flags().BoolVar(&allowUnverified, "allow-unverified", false,
+		"go on with no key where an add-on was verified with one")
 	cmd.Flags().BoolVar(&flags.DryRun, "dry-run", false, "change nothing, and show the server's diff")
 	cmd.Flags().BoolVar(&flags.Wait, "wait", false, "wait until the add-ons are healthy")
 	cmd.Flags().BoolVar(&flags.Adopt, "adopt", false, "take over objects that kubectl or Helm installed")

@@ -13,7 +13,7 @@ func init() { register(newDelete) }
 func newDelete(a *app) *cobra.Command {
 	var (
 		flags installFlags
-		file  string
+		files []string
 	)
 	cmd := &cobra.Command{
 		Use:     "delete ADDON... | -f FILE",
@@ -25,31 +25,36 @@ which a later delete can still do. Dependencies stay too.`,
 		Example: `  bundlectl delete metallb
   bundlectl delete metallb --delete-crds --delete-namespaces --dry-run`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, err := addonNames(a, args, file, func(l *addon.List) []addon.Item { return l.Addons })
+			names, err := addonNames(a, args, files, func(l *addon.List) []addon.Item { return l.Addons })
 			if err != nil {
 				return err
 			}
-			if len(args) == 0 && file == "" {
+			if len(args) == 0 && len(files) == 0 {
 				return usagef("name an add-on, or pass -f with an AddonList")
 			}
 			c, err := apply.Connect(flags.target)
 			if err != nil {
 				return err
 			}
-			return flags.run(a, func(opts apply.Options) (*apply.Report, error) { return c.Delete(cmd.Context(), names, opts) })
+			return flags.run(a, func(opts apply.Options) (*apply.Report, error) {
+				return c.Delete(cmd.Context(), names, opts)
+			})
 		},
 	}
 	flags.add(cmd)
-	cmd.Flags().StringVarP(&file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
+	addListFlag(cmd, &files)
 	cmd.Flags().BoolVar(&flags.DryRun, "dry-run", false, "change nothing, and list what would go")
 	cmd.Flags().BoolVar(&flags.Wait, "wait", false, "wait until the objects are gone")
-	cmd.Flags().BoolVar(&flags.Force, "force", false, "delete an add-on that another requires, or that the operator manages")
+	cmd.Flags().BoolVar(&flags.Force, "force", false,
+		"delete an add-on that another requires, or that the operator manages")
 	return cmd
 }
 
 // addonNames returns the arguments, or the names of those items of a list that pick returns.
-func addonNames(a *app, args []string, file string, pick func(*addon.List) []addon.Item) (names []string, err error) {
-	if file == "" {
+func addonNames(
+	a *app, args []string, files []string, pick func(*addon.List) []addon.Item,
+) (names []string, err error) {
+	if len(files) == 0 {
 		for _, name := range args {
 			if err := bundle.CheckName(name); err != nil {
 				return nil, badNames(args, err)
@@ -60,7 +65,7 @@ func addonNames(a *app, args []string, file string, pick func(*addon.List) []add
 	if len(args) > 0 {
 		return nil, usagef("name add-ons or pass -f, not both")
 	}
-	list, err := readList(a, file)
+	list, err := readLists(a, files)
 	if err != nil {
 		return nil, err
 	}

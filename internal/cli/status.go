@@ -18,7 +18,7 @@ func init() { register(newStatus) }
 func newStatus(a *app) *cobra.Command {
 	var (
 		target  cluster.Options
-		file    string
+		files   []string
 		wait    bool
 		timeout time.Duration
 	)
@@ -32,7 +32,7 @@ are installed. One that is named and not installed is not healthy.`,
 		Example: `  bundlectl status
   bundlectl status -f addons.yaml --wait --timeout 10m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			names, err := addonNames(a, args, file, (*addon.List).Enabled)
+			names, err := addonNames(a, args, files, (*addon.List).Enabled)
 			if err != nil {
 				return err
 			}
@@ -40,7 +40,7 @@ are installed. One that is named and not installed is not healthy.`,
 			if err != nil {
 				return err
 			}
-			if file == "" && len(args) == 0 {
+			if len(files) == 0 && len(args) == 0 {
 				installed, err := c.Inventories(cmd.Context())
 				if err != nil {
 					return err
@@ -72,7 +72,7 @@ are installed. One that is named and not installed is not healthy.`,
 		},
 	}
 	addKubeconfigFlags(cmd, &target)
-	cmd.Flags().StringVarP(&file, "file", "f", "", "AddonList `file` that names the add-ons, or - for standard input")
+	addListFlag(cmd, &files)
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the add-ons are healthy, or one has failed")
 	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "the longest `time` to wait")
 	return cmd

@@ -16,6 +16,7 @@ import (
 
 	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/internal/cluster"
+	"bundlectl.dev/internal/flagcheck"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -86,7 +87,10 @@ func Main(args []string, stdout, stderr io.Writer) int {
 	cmd.SetArgs(args)
 	cmd.SetOut(stdout)
 	cmd.SetErr(stderr)
-	err := cmd.ExecuteContext(ctx)
+	err := flagcheck.Repeated(args, cmd.Flags())
+	if err == nil {
+		err = cmd.ExecuteContext(ctx)
+	}
 	if err == nil {
 		return 0
 	}

@@ -53,6 +53,7 @@ func TestBadSettingsEndTheServerAtOnce(t *testing.T) {
 		{"--refresh 10", 2, "like 30d"},
 		{"--image-registry https://r.example", 2, "HOST/PATH"},
 		{"--tls-client-ca ca.crt", 2, "--tls-cert"},
+		{"--refresh=1s --refresh=2s", 2, "--refresh is given twice"},
 		{"--credentials=", 2, "is empty"},
 		{config("lisen: ':80'"), 2, `server.yaml:3: `},
 		{config("logLevel: loud"), 2, `server.yaml:3: unknown log level`},
@@ -70,7 +71,12 @@ func TestBadSettingsEndTheServerAtOnce(t *testing.T) {
 	} {
 		var stderr strings.Builder
 		// Were a setting let through, this address would still end the run.
-		args := append([]string{"--catalog", t.TempDir(), "--listen", "127.0.0.1:99999"}, strings.Fields(c.args)...)
+		args := strings.Fields(c.args)
+		for flag, value := range map[string]string{"--catalog": t.TempDir(), "--listen": "127.0.0.1:99999"} {
+			if !strings.Contains(c.args, flag) {
+				args = append(args, flag, value)
+			}
+		}
 		if status := Main(args, io.Discard, &stderr); status != c.status || !strings.Contains(stderr.String(), c.want) {
 			t.Errorf("%s: got status %d and %q, want %d and %q", c.args, status, stderr.String(), c.status, c.want)
 		}

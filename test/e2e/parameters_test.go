@@ -13,7 +13,6 @@ import (
 	"testing"
 
 	"bundlectl.dev/internal/base/testenv"
-	"bundlectl.dev/internal/cli"
 )
 
 const (
@@ -62,13 +61,10 @@ func TestAFleetSharesOneList(t *testing.T) {
 
 	var pattern string
 	for n := range 150 {
-		var stdout, stderr strings.Builder
-		if cli.Main(append([]string{"render", "--partial", "--kubernetes", "1.34"}, files(n)...), nil, &stdout, &stderr) != 0 {
-			t.Fatal(stderr.String())
-		}
+		rendered := first.Ctl(append([]string{"render", "--partial", "--kubernetes", "1.34"}, files(n)...)...).Stdout
 		own := strings.NewReplacer(fmt.Sprintf("edge-%03d", n), "NAME", fmt.Sprintf("addons-%03d", n), "ROLE",
 			fmt.Sprintf("api-%03d", n), "HOST")
-		if got := withoutChecksums(own.Replace(stdout.String())); n == 0 {
+		if got := withoutChecksums(own.Replace(rendered)); n == 0 {
 			pattern = got
 		} else if got != pattern {
 			t.Fatalf("cluster %d differs from the first by more than its values", n)

@@ -168,7 +168,8 @@ func (a *access) addRules(who target, role manifest.Object) {
 		for _, group := range listOf[string](rule["apiGroups"]) {
 			for _, resource := range resources {
 				for _, name := range names {
-					t := target{subject: who.subject, namespace: who.namespace, group: group, resource: resource, name: name}
+					t := target{subject: who.subject, namespace: who.namespace, group: group, resource: resource,
+						name: name}
 					if !a.add(t, verbs) {
 						return
 					}

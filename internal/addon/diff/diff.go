@@ -130,7 +130,8 @@ func Compare(from, to Side) (*Report, error) {
 			return nil, err
 		}
 		if forms = append(forms, more...); len(forms) > maxForms {
-			return nil, fmt.Errorf("the variants and conditions of the two multiply to more than %d, the limit", maxForms)
+			return nil, fmt.Errorf("the variants and conditions of the two multiply to more than %d, the limit",
+				maxForms)
 		}
 	}
 	had, has := accessOf(forms[0].before), accessOf(forms[0].after)

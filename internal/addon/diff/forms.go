@@ -115,7 +115,9 @@ func expand(b *bundle.Bundle, objects []manifest.Object, facts []bundle.Conditio
 	if plan == nil {
 		return objects, nil
 	}
-	objects, _, err := plan.Expand(objects, func(c bundle.Condition) bool { return slices.ContainsFunc(facts, c.Follows) })
+	objects, _, err := plan.Expand(objects, func(c bundle.Condition) bool {
+		return slices.ContainsFunc(facts, c.Follows)
+	})
 	names := map[string]any{}
 	for _, p := range plan.Parameters {
 		names[p.Name] = "${" + p.Name + "}"

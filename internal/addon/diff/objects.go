@@ -79,7 +79,9 @@ func (c *comparison) compare(f form) {
 
 func (c *comparison) add(f form, change string, named, old, next manifest.Object) {
 	id := identityOf(named)
-	known := slices.DeleteFunc(slices.Clone(c.byID[id]), func(d *difference) bool { return d.when != "" && d.when != f.when })
+	known := slices.DeleteFunc(slices.Clone(c.byID[id]), func(d *difference) bool {
+		return d.when != "" && d.when != f.when
+	})
 	i := slices.IndexFunc(known, func(d *difference) bool {
 		return reflect.DeepEqual(d.old.Content, old.Content) && reflect.DeepEqual(d.next.Content, next.Content)
 	})

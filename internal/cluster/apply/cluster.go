@@ -106,7 +106,7 @@ func (c *Cluster) ID(ctx context.Context) (string, error) {
 // Facts returns what choosing add-ons depends on. An id replaces the cluster's own.
 // If only the id cannot be read, the rest comes with the error.
 func (c *Cluster) Facts(ctx context.Context, id string) (facts addon.Cluster, err error) {
-	facts = addon.Cluster{ID: id, Installed: c, ConfigMaps: c.ConfigMap}
+	facts = addon.Cluster{ID: id, Installed: c, ConfigMaps: c.ConfigMap, Serves: c.Serves}
 	if facts.Kubernetes, err = c.Version(ctx); err == nil && id == "" {
 		facts.ID, err = c.ID(ctx)
 	}
