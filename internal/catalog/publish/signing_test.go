@@ -21,6 +21,7 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -146,6 +147,7 @@ func TestNoScheduleLosesAWrite(t *testing.T) {
 	for seed := range uint64(10) {
 		o, s := newRegistry(t)
 		random, pushed := rand.New(rand.NewPCG(seed, 0)), 0
+		reader := client.FromSource(s, client.Options{})
 		var push func()
 		push = func() {
 			pushed++
@@ -156,7 +158,7 @@ func TestNoScheduleLosesAWrite(t *testing.T) {
 				}
 				return nil
 			}}}).push("stable", line)
-			if ref := refs(line)[0]; o.channel("stable").Entry(ref.Addon, ref.Version) == nil {
+			if ref := refs(line)[0]; must(reader.Channel(t.Context(), "stable"))(t).Entry(ref.Addon, ref.Version) == nil {
 				t.Fatalf("seed %d: %s is missing after its push ended well", seed, line)
 			}
 		}
