@@ -81,7 +81,7 @@ bench: build ## Measure against the peers; takes about ten minutes of an idle ma
 dist: ## Write release archives and their checksums to dist/
 	go run ./internal/tools/release -version $(VERSION) -platforms '$(PLATFORMS)' -out $(DIST) archives
 
-image: ## Write the server's and the operator's images to dist/, as OCI layouts
+image: ## Write each program's image to dist/, as OCI layouts
 	go run ./internal/tools/release -version $(VERSION) -platforms '$(filter linux/%,$(PLATFORMS))' -out $(DIST) images
 
 clean:

@@ -74,6 +74,8 @@ type Install struct {
 	Since time.Time `json:"since,omitzero"`
 	// Held marks a version that is pinned, or that stays although its channel's pick is older.
 	Held bool `json:"held,omitempty"`
+	// Range is the range of versions that the cluster asks for, if that is known.
+	Range string `json:"range,omitempty"`
 	// FailedVersion is a version that the cluster tried and did not keep.
 	FailedVersion string `json:"failedVersion,omitempty"`
 }

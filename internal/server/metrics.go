@@ -10,6 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"bundlectl.dev/internal/buildinfo"
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
 )
 
 const metricPrefix = "bundle_server_"
@@ -114,12 +116,14 @@ var (
 	ageDesc      = channelDesc("head_age_seconds", "Time since the head being served was written.")
 	expiryDesc   = channelDesc("head_expiry_timestamp_seconds",
 		"When the head being served expires. Absent if it never does.")
+	rolloutDesc = channelDesc("rollout_percent",
+		"The share of clusters in each unfinished rollout; 0 if it is halted.", "addon", "version")
 	failingDesc = channelDesc("channel_failing",
 		"1 while the catalog's head of the channel is refused or cannot be read.", "reason")
 )
 
 func (stateCollector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{sequenceDesc, ageDesc, expiryDesc, failingDesc} {
+	for _, desc := range []*prometheus.Desc{sequenceDesc, ageDesc, expiryDesc, rolloutDesc, failingDesc} {
 		out <- desc
 	}
 }
@@ -140,8 +144,24 @@ func (c stateCollector) Collect(out chan<- prometheus.Metric) {
 	for name, ch := range snap.channels {
 		emit(sequenceDesc, float64(ch.Head.Sequence), name)
 		emit(ageDesc, time.Since(ch.Head.Time).Seconds(), name)
+		for ref, percent := range rollouts(ch.Channel) {
+			emit(rolloutDesc, float64(percent), name, ref.Name, ref.Version)
+		}
 		if !ch.Head.Expires.IsZero() {
 			emit(expiryDesc, float64(ch.Head.Expires.Unix()), name)
 		}
 	}
+}
+
+// rollouts returns the share of each unfinished rollout, once for all of a version's variants.
+func rollouts(ch *channel.Channel) map[bundle.Requirement]int {
+	shares := map[bundle.Requirement]int{}
+	for addon, list := range ch.Lists {
+		for i := range list.Entries {
+			if e := &list.Entries[i]; e.Rollout != nil && e.Yanked == nil {
+				shares[bundle.Requirement{Name: addon, Version: bundle.BaseVersion(e.Version)}] = e.Percent()
+			}
+		}
+	}
+	return shares
 }

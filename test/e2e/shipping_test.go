@@ -78,6 +78,13 @@ func TestShipping(t *testing.T) {
 		}
 	})
 
+	t.Run("the CronJob in deploy names bundlectl's image", func(t *testing.T) {
+		testenv.ReadFile(t, filepath.Join(dist, "bundlectl.oci", "index.json"))
+		if !strings.Contains(testenv.ReadFile(t, testenv.Root("deploy", "channel-sync", "cronjob.yaml")), "image: bundlectl:"+version) {
+			t.Errorf("its image is not of release %s", version)
+		}
+	})
+
 	t.Run("an API server takes the server's bundle", func(t *testing.T) {
 		sh := testenv.NewShell(t, testenv.StartAPIServer(t, "1.34").Env())
 		if r := sh.Run("kubectl", "apply", "--server-side", "-f", testenv.Root("deploy", "bundle-server", "server.yaml")).OK(); r.Stderr != "" {

@@ -100,7 +100,7 @@ func mayInclude(e *channel.Entry, addon string, c fleet.Cluster) bool {
 }
 
 // wouldPick reports whether a cluster inside the rollout is due to move to the
-// version, which its Kubernetes version or a newer one may rule out.
+// version, which its Kubernetes version, its range or a newer version may rule out.
 func (p *planner) wouldPick(ref publish.Ref, c fleet.Cluster, in fleet.Install) bool {
 	if in.Version != "" && bundle.CompareVersions(bundle.BaseVersion(in.Version), ref.Version) > 0 {
 		return false
@@ -110,7 +110,7 @@ func (p *planner) wouldPick(ref publish.Ref, c fleet.Cluster, in fleet.Install) 
 		return true
 	}
 	resolution, err := channel.Resolve(p.base, channel.Query{
-		Addons: []bundle.Requirement{{Name: ref.Addon}}, Kubernetes: version, Cluster: c.ID,
+		Addons: []bundle.Requirement{{Name: ref.Addon, Version: in.Range}}, Kubernetes: version, Cluster: c.ID,
 		Installed: map[string]string{ref.Addon: in.Version},
 	})
 	return err == nil && slices.ContainsFunc(resolution.Addons, func(pick channel.Pick) bool {

@@ -1,6 +1,7 @@
 package channelsync
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,10 +22,10 @@ type Spec struct {
 	Name string `json:"name"`
 	// From is the channel that versions are taken from. Without one, only the
 	// versions that others add are rolled out.
-	From string `json:"from,omitempty"`
+	From string `json:"from,omitempty" empty:"error"`
 	// Soak is how long a version must have been at 100% in From, such as 3d.
-	Soak    string  `json:"soak,omitempty"`
-	Rollout Rollout `json:"rollout,omitzero"`
+	Soak    string  `json:"soak,omitempty" empty:"error"`
+	Rollout Rollout `json:"rollout,omitzero" empty:"null"`
 	// Addons are the add-ons that are looked after, together with what they require.
 	Addons []Addon `json:"addons"`
 
@@ -34,13 +35,13 @@ type Spec struct {
 // Rollout says how a version reaches all clusters.
 type Rollout struct {
 	// Steps are rising percentages of clusters that end in 100. The default is [100].
-	Steps []int `json:"steps,omitempty"`
+	Steps []int `json:"steps,omitempty" empty:"error"`
 	// Wait is the least time at each step, such as 2h.
-	Wait string `json:"wait,omitempty"`
+	Wait string `json:"wait,omitempty" empty:"error"`
 	// MaxFailed is the number of clusters on which a version may fail.
 	MaxFailed int `json:"maxFailed,omitempty"`
 	// OnFailure is halt, which is the default, or yank.
-	OnFailure Action `json:"onFailure,omitempty"`
+	OnFailure Action `json:"onFailure,omitempty" empty:"error"`
 
 	wait time.Duration
 }
@@ -49,7 +50,7 @@ type Rollout struct {
 type Addon struct {
 	Name string `json:"name"`
 	// Version is the range of versions to take. Versions above it are yanked.
-	Version string `json:"version,omitempty"`
+	Version string `json:"version,omitempty" empty:"error"`
 	// Yank lists the versions to withdraw.
 	Yank []Yank `json:"yank,omitempty"`
 
@@ -85,13 +86,13 @@ func (s *Spec) checkChannels(source *document.Source) (err error) {
 	if err := channel.CheckName(s.Name); err != nil {
 		return source.Errorf("name", "%v", err)
 	}
-	if err := channel.CheckName(s.From); err != nil && source.Has("from") {
+	if err := channel.CheckName(s.From); err != nil && s.From != "" {
 		return source.Errorf("from", "%v", err)
 	}
 	switch {
 	case s.From == s.Name:
 		return source.Errorf("from", "a channel cannot take versions from itself")
-	case s.From == "" && source.Has("soak"):
+	case s.From == "" && s.Soak != "":
 		return source.Errorf("soak", "versions soak in another channel: name it as \"from\"")
 	}
 	s.soak, err = duration(source, "soak", s.Soak)
@@ -99,7 +100,7 @@ func (s *Spec) checkChannels(source *document.Source) (err error) {
 }
 
 func duration(source *document.Source, field, text string) (time.Duration, error) {
-	if !source.Has(field) {
+	if text == "" {
 		return 0, nil
 	}
 	d, err := trust.ParseDuration(text)
@@ -110,12 +111,10 @@ func duration(source *document.Source, field, text string) (time.Duration, error
 }
 
 func (r *Rollout) check(source *document.Source) (err error) {
-	if !source.Has("rollout.steps") {
+	if r.Steps == nil {
 		r.Steps = []int{100}
 	}
-	if !source.Has("rollout.onFailure") {
-		r.OnFailure = ActionHalt
-	}
+	r.OnFailure = cmp.Or(r.OnFailure, ActionHalt)
 	for i, step := range r.Steps {
 		if step < 1 || step > 100 || i > 0 && step <= r.Steps[i-1] {
 			return source.Errorf(fmt.Sprintf("rollout.steps[%d]", i), "each step must be above the last, from 1 to 100")
@@ -154,9 +153,6 @@ func (s *Spec) checkAddons(source *document.Source) error {
 func (a *Addon) check(source *document.Source, field string) (err error) {
 	if err := bundle.CheckName(a.Name); err != nil {
 		return source.Errorf(field+".name", "%v", err)
-	}
-	if strings.TrimSpace(a.Version) == "" && source.Has(field+".version") {
-		return source.Errorf(field+".version", "the range is empty: write one, or leave it out to take every version")
 	}
 	if a.allowed, err = bundle.ParseConstraint(a.Version); err != nil {
 		return source.Errorf(field+".version", "%v", err)

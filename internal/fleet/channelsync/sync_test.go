@@ -197,7 +197,7 @@ func TestAGoodVersionWalksThroughItsSteps(t *testing.T) {
 	w.sync("wait app@2.0.0 25%: this step lasts another")
 	w.later = 3 * time.Hour
 	w.sync("wait app@2.0.0 25%: healthy on 1 cluster; waiting for 1 cluster: second")
-	w.clusters[1].Addons[0].Held = true
+	w.clusters[1].Addons[0].Range = "^1"
 	w.sync("raise app@2.0.0 100%")
 	w.sync()
 	if got := w.pick(""); got != "2.0.0" {
@@ -214,6 +214,8 @@ func TestAGoodVersionWalksThroughItsSteps(t *testing.T) {
 func TestAStepWithNoClusterPassesAfterItsWait(t *testing.T) {
 	w := rolling(t, t.TempDir(), staged)
 	w.clusters[0].Addons[0].Channel = "alpha"
+	w.join("pinned", 3)
+	w.clusters[3].Addons[0].Held = true
 	w.later = 3 * time.Hour
 	w.edit("alpha", "2.0.0", channel.Edit{Op: channel.OpYank, Reason: "bad"})
 	w.sync("wait app@2.0.0 5%: it is yanked in alpha")

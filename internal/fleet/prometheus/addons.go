@@ -14,7 +14,7 @@ import (
 )
 
 // installLabels are those of addonMetric that describe an install.
-const installLabels = "addon, version, channel, health, sync, pinned, failed_version"
+const installLabels = "addon, version, channel, health, sync, range, pinned, failed_version"
 
 const staleInstall = "its operator has not checked it lately"
 
@@ -111,6 +111,7 @@ func install(labels model.Metric, unknown string) fleet.Install {
 		Channel:       string(labels["channel"]),
 		Health:        fleet.HealthOf(health),
 		Held:          sync == "Held" || labels["pinned"] == "true",
+		Range:         string(labels["range"]),
 		FailedVersion: string(labels["failed_version"]),
 	}
 	if unknown != "" {

@@ -23,7 +23,7 @@ import (
 // image in it. There is no base image: a static program needs only root
 // certificates and somewhere to put temporary files.
 func writeImages(r *release) error {
-	for _, program := range []string{"bundle-server", "bundle-operator"} {
+	for _, program := range []string{"bundlectl", "bundle-server", "bundle-operator"} {
 		index := mutate.IndexMediaType(empty.Index, types.OCIImageIndex)
 		for _, p := range r.platforms {
 			image, err := r.image(program, p)
