@@ -275,14 +275,15 @@ func TestTheNextPushSetsAMovedTagRight(t *testing.T) {
 	p.do("push " + loser + " oci://" + registry.Host + "/rival")
 	want := p.Run("crane", "digest", tag).OK().Stdout
 	for what, next := range map[string]func(){
-		"the same":  func() { p.do("push " + p.source("a@1.0.0", "of-a-1.0.0")).Prints("unchanged").Notes("had moved") },
-		"the loser": func() { p.try("push --channel alpha "+loser).Fails(1, "never changes") },
-		"the next":  func() { p.do("push " + p.source("a@1.1.0", "next")).Notes("had moved") },
+		"a push of the same":  func() { p.do("push " + p.source("a@1.0.0", "of-a-1.0.0")).Prints("unchanged").Notes("had moved") },
+		"a push of the loser": func() { p.try("push --channel alpha "+loser).Fails(1, "never changes") },
+		"an add":              func() { p.do("channel add edge a@1.0.0").Notes("had moved") },
+		"a push of the next":  func() { p.do("push " + p.source("a@1.1.0", "next")).Notes("had moved") },
 	} {
 		p.Run("crane", "copy", registry.Host+"/rival/a:1.0.0", tag).OK()
 		next()
 		if got := p.Run("crane", "digest", tag).OK().Stdout; got != want {
-			t.Errorf("after a push of %s, the tag names %s, want %s", what, got, want)
+			t.Errorf("after %s, the tag names %s, want %s", what, got, want)
 		}
 	}
 }

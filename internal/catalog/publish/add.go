@@ -26,6 +26,11 @@ func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptio
 	if err != nil {
 		return nil, err
 	}
+	defer w.tags.Clear()
+	warnings, err := w.restoreTags(ctx, refs)
+	if err != nil {
+		return nil, err
+	}
 	edits, err := mapEach(ctx, refs, func(ctx context.Context, ref Ref) ([]channel.Edit, error) {
 		return w.addEdits(ctx, base, ref, opts)
 	})
@@ -34,6 +39,7 @@ func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptio
 	}
 	d := newDraft(base, slices.Concat(edits...))
 	d.change.NewestKubernetes = newestKubernetes()
+	d.warnings = warnings
 	d.warnHeldBack()
 	return w.write(ctx, d)
 }
@@ -87,7 +93,7 @@ func (w *Writer) variantsToAdd(ctx context.Context, base *channel.Channel, ref R
 	if len(picks) > 0 {
 		return picks, nil
 	}
-	pick, missing := w.client.Pushed(ctx, ref.Addon, ref.Version)
+	pick, missing := w.pushed(ctx, ref.Addon, ref.Version)
 	if !errors.Is(missing, store.ErrNotFound) {
 		return []channel.Pick{pick}, missing
 	}
@@ -99,7 +105,7 @@ func (w *Writer) variantsToAdd(ctx context.Context, base *channel.Channel, ref R
 		if bundle.BaseVersion(version) != ref.Version {
 			continue
 		}
-		pick, err := w.client.Pushed(ctx, ref.Addon, version)
+		pick, err := w.pushed(ctx, ref.Addon, version)
 		if err != nil {
 			return nil, err
 		}

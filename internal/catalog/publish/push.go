@@ -55,7 +55,11 @@ func (w *Writer) Push(ctx context.Context, items []Item, opts PushOptions) (*Rep
 		return nil, err
 	}
 	defer w.tags.Clear()
-	warnings, err := w.restoreTags(ctx, uploads)
+	var refs []Ref
+	for _, u := range uploads {
+		refs = append(refs, Ref{u.Bundle.Config.Name, u.Bundle.Config.Version})
+	}
+	warnings, err := w.restoreTags(ctx, refs)
 	if err != nil {
 		return nil, err
 	}

@@ -20,8 +20,8 @@ import (
 // restoreTags points versions' tags back at what the channels offer. A registry
 // has no compare-and-swap, so a stalled rival's write can move a tag long after
 // it lost. It returns a warning for each tag that it found moved.
-func (w *Writer) restoreTags(ctx context.Context, uploads []*upload) ([]string, error) {
-	listed, err := w.listedNear(ctx, uploads)
+func (w *Writer) restoreTags(ctx context.Context, refs []Ref) ([]string, error) {
+	listed, err := w.listedNear(ctx, refs)
 	if err != nil {
 		return nil, err
 	}
@@ -52,18 +52,14 @@ func (w *Writer) restoreTag(ctx context.Context, want channel.Pick) (warning str
 	return warning, nil
 }
 
-// listedNear returns what the channels offer under the uploads' versions, and as
+// listedNear returns what the channels offer under these versions, and as
 // the latest version before each that is new to them.
-func (w *Writer) listedNear(ctx context.Context, uploads []*upload) ([]channel.Pick, error) {
+func (w *Writer) listedNear(ctx context.Context, refs []Ref) ([]channel.Pick, error) {
 	if w.catalog == nil {
 		return nil, nil
 	}
-	var addons []string
-	for _, u := range uploads {
-		addons = append(addons, u.Bundle.Config.Name)
-	}
 	channels, err := mapEach(ctx, w.catalog.Channels, func(ctx context.Context, name string) (*channel.Channel, error) {
-		ch, err := w.load(ctx, name, toRead, addons...)
+		ch, err := w.load(ctx, name, toRead, addonsOf(refs)...)
 		if errors.Is(err, trust.ErrUntrusted) || errors.Is(err, channel.ErrNewer) || isLost(err) {
 			return channel.Empty(name), nil // it has no say, and is refused later if it is to be written
 		}
@@ -74,10 +70,10 @@ func (w *Writer) listedNear(ctx context.Context, uploads []*upload) ([]channel.P
 	}
 	var picks []channel.Pick
 	seen := map[Ref]bool{}
-	for _, u := range uploads {
-		addon := u.Bundle.Config.Name
+	for _, ref := range refs {
+		addon := ref.Addon
 		for _, ch := range channels {
-			e := ch.Entry(addon, u.Bundle.Config.Version)
+			e := ch.Entry(addon, ref.Version)
 			if e == nil && len(ch.Entries(addon)) > 0 {
 				e = &ch.Entries(addon)[0]
 			}
