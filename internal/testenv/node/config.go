@@ -48,6 +48,7 @@ containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 cgroupDriver: cgroupfs
+clusterDNS: [127.0.0.1]
 failCgroupV1: false
 failSwapOn: false
 oomScoreAdj: %s
@@ -89,7 +90,7 @@ func (n *Node) writeConfig(t testing.TB, opts Options) {
 // AllowRegistry lets containerd pull from HOST:PORT over plain HTTP.
 func (n *Node) AllowRegistry(t testing.TB, host string) {
 	t.Helper()
-	n.write(t, "certs.d/"+host+"/hosts.toml", fmt.Sprintf("server = %q\n", "http://"+host))
+	n.write(t, "certs.d/"+host+"/hosts.toml", fmt.Sprintf("server = %[1]q\n[host.%[1]q]\n", "http://"+host))
 }
 
 // writeCredentials returns the administrator's token.
