@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -14,7 +16,7 @@ import (
 // Every kind and field is compared, so this holds for any add-on and not only
 // for those that someone thought of testing.
 func TestTableEqualsRealAPIServers(t *testing.T) {
-	for _, minor := range []int{21, 25, 34} {
+	for _, minor := range testedMinors(t) {
 		t.Run(Minor(minor).String(), func(t *testing.T) {
 			server := testenv.StartAPIServer(t, Minor(minor).String(), "--runtime-config=api/all=true")
 			sh := testenv.NewShell(t, server.Env())
@@ -40,8 +42,30 @@ func TestTableEqualsRealAPIServers(t *testing.T) {
 			for _, line := range disagreements(minor, discovery, &openAPI) {
 				t.Error(line)
 			}
+			checkProbes(t, server, minor, Options{})
 		})
 	}
+}
+
+// testedMinors are those of CI, unless KUBERNETES_MINORS names others, as "make test-minors" does.
+func testedMinors(t *testing.T) (minors []int) {
+	for text := range strings.FieldsSeq(cmp.Or(os.Getenv("KUBERNETES_MINORS"), "1.21 1.25 1.34")) {
+		v, err := ParseVersion(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		minors = append(minors, v.Minor)
+	}
+	return minors
+}
+
+func TestFeatureGatesEqualARealAPIServer(t *testing.T) {
+	gates := []string{
+		"ContainerRestartRules", "ContainerStopSignals", "EnvFiles", "HPAScaleToZero", "HostnameOverride", "ImageVolume",
+		"MaxUnavailableStatefulSet", "MutableCSINodeAllocatableCount", "RelaxedServiceNameValidation", "SELinuxMount",
+	}
+	server := testenv.StartAPIServer(t, "1.34", "--feature-gates="+strings.Join(gates, "=true,")+"=true")
+	checkProbes(t, server, 34, Options{FeatureGates: gates})
 }
 
 // resourceList is an API server's account of one group version.
@@ -56,6 +80,11 @@ type resourceList struct {
 // schema is the part of OpenAPI v2 that says which fields exist.
 type schema struct {
 	Ref                         string `json:"$ref"`
+	Type                        string
+	ListType                    string   `json:"x-kubernetes-list-type"`
+	Keys                        []string `json:"x-kubernetes-list-map-keys"`
+	Strategy                    string   `json:"x-kubernetes-patch-strategy"`
+	MergeKey                    string   `json:"x-kubernetes-patch-merge-key"`
 	Items, AdditionalProperties *schema
 	Properties, Definitions     map[string]*schema
 	Kinds                       []struct{ Group, Version, Kind string } `json:"x-kubernetes-group-version-kind"`
@@ -85,6 +114,7 @@ func disagreements(minor int, discovery []resourceList, openAPI *schema) []strin
 			resource, isServed := served[name]
 			delete(served, name)
 			switch known := k.served&c.minor != 0; {
+			case isServed && !known && minor == 17: // where the betas that 1.16 turned off can be turned on
 			case isServed && !known:
 				c.differ("%s is served, and the table says that it is not", name)
 			case !isServed && known && !k.optional:
@@ -132,15 +162,51 @@ func (c *comparison) compare(ours *structType, theirs *schema) {
 	for name, s := range theirs.Properties {
 		f, known := fields[name]
 		s, isMap := c.resolve(s)
+		child, oursIsMap := objectOf(f.shape)
 		switch {
 		case !known:
 			c.differ("%s.%s exists, and the table says that it does not", ours.name, name)
-		case f.child != nil && isMap == f.isMap:
-			c.compare(f.child, s)
-		case f.child != nil || len(s.Properties) > 0:
+		case child != nil && isMap == oursIsMap:
+			c.compare(child, s)
+		case child != nil || len(s.Properties) > 0:
 			c.differ("%s.%s has another shape in the table", ours.name, name)
 		}
+		if known {
+			c.compareType(ours.name+"."+name, f.shape, theirs.Properties[name])
+		}
 	}
+}
+
+func objectOf(s *shape) (_ *structType, isMap bool) {
+	for ; s != nil && s.element != nil; s = s.element {
+		isMap = isMap || !s.isList
+	}
+	if s == nil || s.unchecked {
+		return nil, false
+	}
+	return s.object, isMap
+}
+
+// compareType checks that what CheckSchema refuses is refused by the server's schema too.
+func (c *comparison) compareType(name string, ours *shape, theirs *schema) {
+	if ours == nil || ours.unchecked || theirs == nil {
+		return
+	}
+	if ours.isList != (theirs.Type == "array") {
+		c.differ("%s is of type %q, and the table disagrees", name, theirs.Type)
+	}
+	types := map[string]string{"string": "string", "bytes": "string", "bool": "boolean", "int": "integer"}
+	if want := types[ours.scalar]; want != "" && want != theirs.Type {
+		c.differ("%s is of type %q, and the table says %s", name, theirs.Type, ours.scalar)
+	}
+	keys := theirs.Keys
+	if theirs.ListType == "set" || theirs.ListType == "" && strings.Contains(theirs.Strategy, "merge") {
+		keys = []string{cmp.Or(theirs.MergeKey, wholeItem)}
+	}
+	if len(ours.keys) > 0 && !slices.Equal(ours.keys, keys) {
+		c.differ("%s has the keys %v, and the table says %v", name, keys, ours.keys)
+	}
+	c.compareType(name, ours.element, cmp.Or(theirs.Items, theirs.AdditionalProperties))
 }
 
 func (c *comparison) resolve(s *schema) (_ *schema, isMap bool) {

@@ -2,6 +2,8 @@ package kube
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"bundlectl.dev/pkg/manifest"
@@ -17,6 +19,8 @@ type Compatibility struct {
 	Effective Range `json:"effective"`
 	// Limits are the APIs and fields that narrow the declared range.
 	Limits []Limit `json:"limits,omitempty"`
+	// Dropped are the hints and optional fields that some release in the effective range drops.
+	Dropped []Limit `json:"dropped,omitempty"`
 	// Notes say what a publisher should know beside the limits.
 	Notes []string `json:"notes,omitempty"`
 	// Warnings name what no release has, and APIs that are off by default.
@@ -25,26 +29,61 @@ type Compatibility struct {
 
 // Effective narrows a declared range to the releases that would accept the
 // objects. If none is left, the error is [ErrEmptyRange] and names the objects at fault.
+// But if a feature gate would leave some, there is no error: see [Compatibility.CheckOffered].
 func Effective(declared string, objects []manifest.Object) (Compatibility, error) {
+	return Options{}.Effective(declared, objects)
+}
+
+// Effective is like the function of that name.
+func (o Options) Effective(declared string, objects []manifest.Object) (Compatibility, error) {
 	claimed, err := ParseRange(declared)
 	if err != nil {
 		return Compatibility{}, err
 	}
-	in := inspect(objects)
-	c := Compatibility{Declared: claimed, Inferred: in.Range, Effective: claimed.Intersect(in.Range), Warnings: in.Warnings}
+	in := o.inspect(objects)
+	c := Compatibility{
+		Declared: claimed, Inferred: in.Range, Effective: claimed.Intersect(in.Range), Warnings: in.Warnings,
+	}
 	if c.Effective.IsEmpty() {
-		return Compatibility{}, emptyError{in.explainEmpty(declared, claimed)}
+		o.FeatureGates = slices.Collect(maps.Keys(in.table.gates))
+		if gated := o.inspect(objects); claimed.Intersect(gated.Range).IsEmpty() {
+			return Compatibility{}, emptyError{gated.explainEmpty(declared, claimed)}
+		}
+	}
+	for _, l := range in.Dropped {
+		if !c.Effective.Intersect(l.Range).Equal(c.Effective) {
+			c.Dropped = append(c.Dropped, l)
+			c.Warnings = append(c.Warnings, l.String()+"; other clusters get the object without it")
+		}
 	}
 	for _, l := range in.Limits {
 		if !claimed.Intersect(l.Range).Equal(claimed) {
 			c.Limits = append(c.Limits, l)
 		}
 	}
+	if err := c.CheckOffered(); err != nil {
+		c.Warnings = append(c.Warnings, err.Error())
+	}
 	if strings.TrimSpace(declared) == "" && len(objects) > 0 {
 		c.Notes = append(c.Notes, "no Kubernetes range is declared, so only the manifest's kinds and fields limit it: "+
 			"what the programs need at run time cannot be inferred (set \"kubernetes\" in bundlectl.yaml)")
 	}
 	return c, nil
+}
+
+// CheckOffered fails with [ErrNeedsGate] if the effective range is empty.
+func (c Compatibility) CheckOffered() error {
+	if !c.Effective.IsEmpty() {
+		return nil
+	}
+	var causes []string
+	for _, l := range c.Limits {
+		if len(l.FeatureGates) > 0 {
+			causes = append(causes, l.String())
+		}
+	}
+	return fmt.Errorf("the bundle %w on every Kubernetes version in its range: %s",
+		ErrNeedsGate, strings.Join(causes, "; "))
 }
 
 // emptyError is an [ErrEmptyRange] with a message of its own.
@@ -55,10 +94,11 @@ func (emptyError) Unwrap() error { return ErrEmptyRange }
 // explainEmpty names the one limit that contradicts the declared range, or
 // else the limits that contradict each other.
 func (in *inspector) explainEmpty(declared string, claimed Range) error {
-	describe := func(i int) string { return place(in.causes[i]) + in.Limits[i].String() }
+	describe := func(i int) string { return position(in.causes[i]) + in.Limits[i].String() }
 	for i, l := range in.Limits {
 		if claimed.Intersect(l.Range).IsEmpty() {
-			return fmt.Errorf("%s, but the bundle declares %q. %s or change the range", describe(i), declared, in.remedy(i, claimed))
+			return fmt.Errorf("%s, but the bundle declares %q. %s or change the range",
+				describe(i), declared, in.remedy(i, claimed))
 		}
 	}
 	// Drop every limit without which nothing is left either.
@@ -84,6 +124,9 @@ func (in *inspector) explainEmpty(declared string, claimed Range) error {
 
 // remedy suggests another version of the object's API, if one fits.
 func (in *inspector) remedy(i int, claimed Range) string {
+	if in.Limits[i].Uses != "" {
+		return "Change the value"
+	}
 	if in.Limits[i].Field != "" {
 		return "Remove the field"
 	}

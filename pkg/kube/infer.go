@@ -1,61 +1,32 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
 	"bundlectl.dev/pkg/manifest"
 )
 
 // Inference is what a manifest's kinds and fields say about where it applies.
 type Inference struct {
-	// Range holds the releases that have every kind and field used.
+	// Range holds the releases that accept every object, and drop nothing that matters.
 	Range Range
 	// Limits are the causes of Range, one for each API or field.
 	Limits []Limit
+	// Dropped are the hints and optional fields. Outside its range, a cluster drops one.
+	Dropped []Limit
 	// Warnings name what no release has, and APIs that are off by default.
 	Warnings []string
 }
 
-// Limit is an API or a field that not every Kubernetes release has.
-type Limit struct {
-	// Object is the first object that uses it: Deployment "kube-system/dns".
-	Object string `json:"object"`
-	// API is that object's apiVersion.
-	API string `json:"api"`
-	// Field is the path of the field. It is absent where the API itself is the limit.
-	Field string `json:"field,omitempty"`
-	// Range holds the releases that have the API or field.
-	Range Range `json:"range"`
-}
+// Infer works out which releases would accept objects, with their default
+// settings. Custom resources limit nothing: what they may hold is up to their CRDs.
+func Infer(objects []manifest.Object) Inference { return Options{}.Infer(objects) }
 
-// String gives the limit as a sentence without its full stop.
-func (l Limit) String() string {
-	what := l.Object + " uses " + l.API
-	if l.Field != "" {
-		what = l.Object + " sets " + l.Field
-	}
-	if len(l.Range) != 1 {
-		return fmt.Sprintf("%s, found only in Kubernetes %s", what, l.Range)
-	}
-	switch in := l.Range[0]; {
-	case in.From.Minor > NewestMinor():
-		return fmt.Sprintf("%s, not found in any Kubernetes before %s", what, bound(in.From))
-	case in.From.IsZero():
-		return fmt.Sprintf("%s, removed in Kubernetes %s", what, bound(in.Before))
-	case in.Before.IsZero():
-		return fmt.Sprintf("%s, added in Kubernetes %s", what, bound(in.From))
-	default:
-		return fmt.Sprintf("%s, added in Kubernetes %s and removed in %s", what, bound(in.From), bound(in.Before))
-	}
-}
-
-// Infer works out which releases would accept objects. Custom resources limit
-// nothing: what they may hold is up to their CRDs.
-func Infer(objects []manifest.Object) Inference { return inspect(objects).Inference }
+// Infer is like the function of that name.
+func (o Options) Infer(objects []manifest.Object) Inference { return o.inspect(objects).Inference }
 
 // maxWarnings keeps a manifest full of strange fields from burying the rest of
 // a command's output.
@@ -64,110 +35,186 @@ const maxWarnings = 20
 type inspector struct {
 	Inference
 	table    *table
+	options  Options
 	causes   []manifest.Object // the object behind each limit
 	reported map[finding]bool
 	unsaid   int
 
 	object manifest.Object
-	path   []step
+	path   fieldPath
 }
 
 // finding identifies what is reported once, however many objects share it.
 type finding struct {
-	owner *structType
-	field string
+	id      string
+	allowed minors
+	dropped bool
 }
 
-// step is a key, or an index where that is not negative.
-type step struct {
-	key   string
-	index int
+// scope is what the fields above a value mean for it.
+type scope struct {
+	// within holds the minors that accept all of them, so that only what narrows them further is reported.
+	within minors
+	// dropped holds the minors that drop one of them, and so never look at the value.
+	dropped minors
+	// unchecked says that a server drops unknown fields here.
+	unchecked bool
 }
 
-func inspect(objects []manifest.Object) *inspector {
-	in := &inspector{Inference: Inference{Range: Any()}, table: lifecycle(), reported: map[finding]bool{}}
+func (o Options) inspect(objects []manifest.Object) *inspector {
+	in := &inspector{Inference: Inference{Range: Any()}, table: lifecycle(), options: o, reported: map[finding]bool{}}
 	defined := map[groupKind]bool{}
-	for _, o := range objects {
-		if o.IsCRD() {
-			group, _ := o.Get("spec", "group").(string)
-			kind, _ := o.Get("spec", "names", "kind").(string)
+	for _, object := range objects {
+		if object.IsCRD() {
+			group, _ := object.Get("spec", "group").(string)
+			kind, _ := object.Get("spec", "names", "kind").(string)
 			defined[groupKind{group, kind}] = true
 		}
 	}
-	for _, o := range objects {
-		if key := (groupKind{o.Group(), o.Kind()}); in.table.groups[key.group] && !defined[key] {
-			in.object = o
-			in.checkObject(in.table.kinds[key])
+	for _, in.object = range objects {
+		if key := (groupKind{in.object.Group(), in.object.Kind()}); in.table.groups[key.group] && !defined[key] {
+			in.checkObject()
 		}
 	}
 	if in.unsaid > 0 {
-		in.Warnings = append(in.Warnings, fmt.Sprintf("%d more warnings about kinds and fields are left out", in.unsaid))
+		in.Warnings = append(in.Warnings,
+			fmt.Sprintf("%d more warnings about kinds and fields are left out", in.unsaid))
 	}
 	return in
 }
 
-func (in *inspector) checkObject(versions []servedKind) {
+func (in *inspector) checkObject() {
 	apiVersion := in.object.APIVersion()
-	isNew := in.once(finding{field: apiVersion + "/" + in.object.Kind()})
-	i := slices.IndexFunc(versions, func(k servedKind) bool { return k.apiVersion == apiVersion })
-	if i < 0 {
+	id := apiVersion + "/" + in.object.Kind()
+	isNew := in.once(finding{id: "kind " + id})
+	kind, known := in.table.kind(in.object)
+	if !known {
 		// The group is Kubernetes' own, so only a later release can serve this.
 		if isNew {
-			in.warn("uses %s, in which no Kubernetes up to 1.%d has that kind: check the spelling", apiVersion, in.table.newest)
-			in.limit(minorsFrom(in.table.newest + 1))
+			in.warn("uses %s, in which no Kubernetes up to 1.%d has that kind: check the spelling",
+				apiVersion, in.table.newest)
+			in.limit(id, scope{within: allMinors}, minorsFrom(in.table.newest+1), Limit{})
 		}
 		return
 	}
-	kind := versions[i]
 	if isNew && kind.optional {
 		in.warn("uses %s, which a cluster serves only if it has been switched on", apiVersion)
 	}
-	if isNew && kind.served != allMinors {
-		in.limit(kind.served)
-	}
-	in.checkValue(in.object.Content, field{child: in.table.types[kind.typeName]}, kind.served)
+	s := in.limit(id, scope{within: allMinors}, kind.served, Limit{})
+	in.checkValue(in.object.Content, &shape{object: in.table.types[kind.typeName]}, s)
 }
 
-// checkValue checks the value of a field. Within holds the minors that have
-// everything above it, so that only what narrows them further is reported.
-func (in *inspector) checkValue(value any, f field, within minors) {
+func (in *inspector) checkValue(value any, of *shape, s scope) {
+	if of == nil || of.scalar != "" {
+		return
+	}
+	s.unchecked = s.unchecked || of.unchecked
 	switch value := value.(type) {
 	case []any:
 		for i, item := range value {
-			in.path = append(in.path, step{index: i})
-			in.checkValue(item, f, within)
-			in.path = in.path[:len(in.path)-1]
+			in.path.pushIndex(i)
+			in.checkValue(item, cmp.Or(of.element, of), s)
+			in.path.pop()
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(value)) {
-			in.path = append(in.path, step{key: key, index: -1})
-			if f.isMap {
-				in.checkValue(value[key], field{child: f.child}, within)
+			in.path.pushKey(value, key)
+			if of.object == nil {
+				in.checkValue(value[key], of.element, s)
 			} else {
-				in.checkField(f.child, key, value[key], within)
+				in.checkField(of.object, key, value[key], s)
 			}
-			in.path = in.path[:len(in.path)-1]
+			in.path.pop()
 		}
 	}
 }
 
 // checkField looks at the key whatever its value: server-side apply refuses an
 // unknown field even where it is null.
-func (in *inspector) checkField(owner *structType, key string, value any, within minors) {
+func (in *inspector) checkField(owner *structType, key string, value any, s scope) {
 	f, known := in.table.fields(owner)[key]
 	if !known {
-		if in.once(finding{owner, key}) {
-			in.warn("sets %s, which no Kubernetes from 1.%d to 1.%d has, and server-side apply refuses unknown fields: check its spelling and indentation",
-				in.pathText(), OldestMinor, in.table.newest)
+		if !s.unchecked && in.once(finding{id: owner.name + "." + key}) {
+			in.warn("sets %s, which no Kubernetes from 1.%d to 1.%d has, and server-side apply refuses unknown fields: "+
+				"check its spelling and indentation", in.path, OldestMinor, in.table.newest)
 		}
 		return
 	}
-	if within&f.exists != within && in.once(finding{owner, key}) {
-		in.limit(f.exists)
+	accepted, kept := f.exists, f.exists&in.enabled(f.gates)
+	if s.unchecked {
+		accepted = allMinors
 	}
-	if f.child != nil {
-		in.checkValue(value, f, within&f.exists)
+	// Nothing is lost with an empty value, and a status is not applied.
+	applied := !isEmpty(value) && in.path[0].key != "status"
+	switch losing := s.within & accepted &^ kept &^ s.dropped; {
+	case losing == 0 || !applied:
+		s = in.limit(f.id, s, accepted, Limit{})
+	case s.unchecked || in.mayDrop(f.id, value):
+		s = in.limit(f.id, s, accepted, Limit{})
+		if in.once(finding{f.id, kept, true}) {
+			in.Dropped = append(in.Dropped, in.place(Limit{FeatureGates: f.gates}, kept))
+		}
+		s.dropped |= ^kept
+	default:
+		s = in.limit(f.id, s, kept|accepted&s.dropped, Limit{FeatureGates: f.gates})
 	}
+	if applied {
+		in.checkUses(f, value, s)
+	}
+	in.checkValue(value, f.shape, s)
+}
+
+// checkUses looks at what a field holds.
+func (in *inspector) checkUses(f field, value any, s scope) {
+	for _, r := range f.rules {
+		if !r.applies(value, in.path) {
+			continue
+		}
+		l, accepted := Limit{Uses: r.what}, parseMinors(r.minors)
+		if r.gate != "" {
+			l.FeatureGates = []string{r.gate}
+			accepted = in.enabled(l.FeatureGates)
+		}
+		s = in.limit(f.id, s, accepted|s.dropped, l)
+	}
+	if expression, ok := value.(string); ok && celFields[f.id] {
+		var self map[string]any
+		if in.object.IsCRD() {
+			self = in.path.holder(1)
+		}
+		for _, feature := range celFeatures(expression, self) {
+			if accepted, dated := in.table.cel[feature]; dated {
+				s = in.limit(f.id, s, accepted|s.dropped, Limit{Uses: describeCEL(feature)})
+			}
+		}
+	}
+}
+
+func isEmpty(value any) bool {
+	switch value := value.(type) {
+	case []any:
+		return len(value) == 0
+	case map[string]any:
+		return len(value) == 0
+	}
+	return value == nil || value == ""
+}
+
+// limit narrows the range to the minors that allow the value at the present path.
+func (in *inspector) limit(id string, s scope, allowed minors, l Limit) scope {
+	if s.within&allowed != s.within && in.once(finding{id: id, allowed: allowed}) {
+		l = in.place(l, allowed)
+		in.Range = in.Range.Intersect(l.Range)
+		in.Limits = append(in.Limits, l)
+		in.causes = append(in.causes, in.object)
+	}
+	s.within &= allowed
+	return s
+}
+
+func (in *inspector) place(l Limit, allowed minors) Limit {
+	l.Object, l.API, l.Field, l.Range = in.object.String(), in.object.APIVersion(), in.path.String(), allowed.asRange()
+	return l
 }
 
 func (in *inspector) once(f finding) bool {
@@ -176,40 +223,18 @@ func (in *inspector) once(f finding) bool {
 	return !seen
 }
 
-func (in *inspector) limit(exists minors) {
-	l := Limit{Object: in.object.String(), API: in.object.APIVersion(), Field: in.pathText(), Range: exists.asRange()}
-	in.Range = in.Range.Intersect(l.Range)
-	in.Limits = append(in.Limits, l)
-	in.causes = append(in.causes, in.object)
-}
-
 func (in *inspector) warn(format string, args ...any) {
 	if len(in.Warnings) == maxWarnings {
 		in.unsaid++
 		return
 	}
-	in.Warnings = append(in.Warnings, place(in.object)+in.object.String()+" "+fmt.Sprintf(format, args...))
+	in.Warnings = append(in.Warnings, position(in.object)+in.object.String()+" "+fmt.Sprintf(format, args...))
 }
 
-// place returns "file:line: ", or nothing for an object that has no file.
-func place(o manifest.Object) string {
+// position returns "file:line: ", or nothing for an object that has no file.
+func position(o manifest.Object) string {
 	if o.Position() == "" {
 		return ""
 	}
 	return o.Position() + ": "
-}
-
-func (in *inspector) pathText() string {
-	var b strings.Builder
-	for _, s := range in.path {
-		switch {
-		case s.index >= 0:
-			fmt.Fprintf(&b, "[%d]", s.index)
-		case s.key == "" || strings.ContainsFunc(s.key, func(c rune) bool { return c == '.' || c == ' ' || !strconv.IsPrint(c) }):
-			fmt.Fprintf(&b, "[%q]", s.key)
-		default:
-			b.WriteString("." + s.key)
-		}
-	}
-	return strings.TrimPrefix(b.String(), ".")
 }

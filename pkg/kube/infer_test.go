@@ -44,11 +44,11 @@ func TestInfer(t *testing.T) {
 			limits: []string{`PodSecurityPolicy "o0" uses policy/v1beta1, removed in Kubernetes 1.25`}},
 		{name: "removed before the table starts", objects: []string{"extensions/v1beta1 DaemonSet"}, want: "<1.16", limits: []string{"removed in Kubernetes 1.16"}},
 		{name: "came and went", objects: []string{"flowcontrol.apiserver.k8s.io/v1beta3 FlowSchema"}, want: ">=1.26 <1.32", limits: []string{"added in Kubernetes 1.26 and removed in 1.32"}},
-		{name: "new field", objects: []string{deploymentWith("initContainers: [{name: a}, {restartPolicy: Always}]")}, want: ">=1.28",
-			limits: []string{`Deployment "o0" sets spec.template.spec.initContainers[1].restartPolicy, added in Kubernetes 1.28`}},
+		{name: "new field", objects: []string{deploymentWith("initContainers: [{name: a}, {restartPolicy: Always}]")}, want: ">=1.29",
+			limits: []string{`Deployment "o0" sets spec.template.spec.initContainers[1].restartPolicy, on by default from Kubernetes 1.29 (feature gate SidecarContainers)`}},
 		{name: "null counts", objects: []string{deploymentWith("hostUsers: null")}, want: ">=1.25", limits: []string{"hostUsers"}},
-		{name: "embedded struct", objects: []string{deploymentWith("containers: [{livenessProbe: {grpc: {port: 1}}}]")}, want: ">=1.23", limits: []string{"livenessProbe.grpc,"}},
-		{name: "removed field", objects: []string{"v1 Service spec: {topologyKeys: [a]}"}, want: ">=1.17 <1.22", limits: []string{"spec.topologyKeys"}},
+		{name: "embedded struct", objects: []string{deploymentWith("containers: [{livenessProbe: {grpc: {port: 1}}}]")}, want: ">=1.24", limits: []string{"livenessProbe.grpc,"}},
+		{name: "removed field", objects: []string{"v1 Service spec: {topologyKeys: []}"}, want: ">=1.17 <1.22", limits: []string{"spec.topologyKeys"}},
 		{name: "a field whose type was replaced", objects: []string{"v1 PersistentVolumeClaim spec: {resources: {requests: {}, claims: []}}"}, want: ">=1.26 <1.29", limits: []string{"resources.claims"}},
 		{name: "a field older than its kind", objects: []string{"batch/v1 CronJob spec: {jobTemplate: {spec: {template: {spec: {setHostnameAsFQDN: true}}}}}"}, want: ">=1.21", limits: []string{"uses batch/v1"}},
 		{name: "deep in a schema", objects: []string{crdWith("{properties: {a.b: {x-kubernetes-validations: []}}}")}, want: ">=1.23",
@@ -141,17 +141,22 @@ func TestResource(t *testing.T) {
 func TestEveryTypeInTheTableIsDefined(t *testing.T) {
 	table := lifecycle()
 	for _, s := range table.types {
-		children := 0
 		for name, f := range table.fields(s) {
-			if f.child != nil {
-				children++
+			leaf := f.shape
+			for leaf != nil && leaf.element != nil {
+				leaf = leaf.element
+			}
+			if leaf != nil && leaf.scalar == "" && leaf.object == nil {
+				t.Errorf("%s.%s names a type that has no line", s.name, name)
+			}
+			for _, r := range f.rules {
+				if _, known := table.gates[r.gate]; !known && r.minors == "" {
+					t.Errorf("%s.%s names the unknown gate %q", s.name, name, r.gate)
+				}
 			}
 			if f.exists == 0 {
 				t.Errorf("%s.%s exists in no minor", s.name, name)
 			}
-		}
-		if children != strings.Count(s.line, ":") {
-			t.Errorf("%s names a type that has no line", s.name)
 		}
 	}
 }

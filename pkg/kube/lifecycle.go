@@ -1,8 +1,10 @@
 package kube
 
 import (
+	"cmp"
 	_ "embed"
 	"math/bits"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -89,6 +91,9 @@ type table struct {
 	groups map[string]bool
 	kinds  map[groupKind][]servedKind
 	types  map[string]*structType
+	gates  map[string]gate
+	// cel holds the minors that accept a CEL function or syntax, unless all do.
+	cel map[string]minors
 }
 
 // servedKind is a kind in one API version.
@@ -109,16 +114,38 @@ type structType struct {
 }
 
 type field struct {
+	// id is TYPE.FIELD, the same in every API version.
+	id     string
 	exists minors
-	child  *structType // nil where the value has no fields to check
-	isMap  bool        // the value's keys are free, and its values are children
+	// gates must all be on, or a server drops the field.
+	gates []string
+	rules []rule
+	// shape is nil where the value may be anything.
+	shape *shape
 }
+
+// shape is the type of a value: a scalar, an object, or a list or map of elements.
+type shape struct {
+	scalar  string
+	object  *structType
+	element *shape
+	isList  bool
+	// keys are the fields in which a list's items must differ, or wholeItem.
+	keys []string
+	// unchecked says that a server drops unknown fields here, and checks no types.
+	unchecked bool
+}
+
+const wholeItem = "="
 
 var lifecycle = sync.OnceValue(func() *table { return parseTable(tableText) })
 
 // parseTable trusts its input, which a program wrote and a test has read.
 func parseTable(text string) *table {
-	t := &table{groups: map[string]bool{}, kinds: map[groupKind][]servedKind{}, types: make(map[string]*structType, 1500)}
+	t := &table{
+		groups: map[string]bool{}, kinds: map[groupKind][]servedKind{}, types: make(map[string]*structType, 1500),
+		gates: map[string]gate{}, cel: map[string]minors{},
+	}
 	for line := range strings.Lines(text) {
 		switch word, rest, _ := strings.Cut(strings.TrimSpace(line), " "); word {
 		case "newest":
@@ -131,6 +158,13 @@ func parseTable(text string) *table {
 				apiVersion: f[0], resource: APIResource{f[2], f[3] == "namespaced"},
 				optional: f[4] == "optional", served: parseMinors(f[5]), typeName: f[6],
 			})
+		case "gate":
+			name, spans, _ := strings.Cut(rest, " ")
+			exists, on, _ := strings.Cut(spans, " ")
+			t.gates[name] = gate{parseMinors(exists), parseMinors(on)}
+		case "cel":
+			name, spans, _ := strings.Cut(rest, " ")
+			t.cel[name] = parseMinors(spans)
 		case "type":
 			name, fields, _ := strings.Cut(rest, " ")
 			t.types[name] = &structType{name: name, line: fields}
@@ -139,29 +173,74 @@ func parseTable(text string) *table {
 	return t
 }
 
+// kind returns an object's kind in its API version.
+func (t *table) kind(o manifest.Object) (servedKind, bool) {
+	for _, k := range t.kinds[groupKind{o.Group(), o.Kind()}] {
+		if k.apiVersion == o.APIVersion() {
+			return k, true
+		}
+	}
+	return servedKind{}, false
+}
+
 func (t *table) fields(s *structType) map[string]field {
 	s.once.Do(func() {
 		s.byName = map[string]field{}
-		pkg, _, _ := strings.Cut(s.name, ".")
+		pkg, typeName, _ := strings.Cut(s.name, ".")
+		typeName, _, _ = strings.Cut(typeName, "~")
 		for word := range strings.FieldsSeq(s.line) {
-			f := field{exists: allMinors}
-			word, spans, limited := strings.Cut(word, "@")
-			if limited {
-				f.exists = parseMinors(spans)
+			parts := strings.Split(word, "|")
+			word, gates, gated := strings.Cut(parts[0], "?")
+			word, spans, _ := strings.Cut(word, "@")
+			name, valueType, _ := strings.Cut(word, ":")
+			f := field{id: typeName + "." + name, exists: parseMinors(cmp.Or(spans, "-")), shape: t.shape(pkg, valueType)}
+			if gated {
+				f.gates = strings.Split(gates, ",")
 			}
-			name, child, _ := strings.Cut(word, ":")
-			if child, f.isMap = strings.CutPrefix(child, "*"); strings.HasPrefix(child, ".") {
-				child = pkg + child
+			for _, constant := range parts[1:] {
+				f.rules = append(f.rules, parseConstant(constant))
 			}
-			f.child = t.types[child]
+			f.rules = append(f.rules, rules[f.id]...)
 			s.byName[name] = f
 		}
 	})
 	return s.byName
 }
 
+func (t *table) shape(pkg, text string) *shape {
+	switch {
+	case text == "":
+		return nil
+	case text[0] == '*':
+		return &shape{element: t.shape(pkg, text[1:])}
+	case text[0] == '[':
+		keys, item, _ := strings.Cut(text[1:], "]")
+		return &shape{element: t.shape(pkg, item), isList: true, keys: strings.Fields(strings.ReplaceAll(keys, ",", " "))}
+	case text[0] == '!':
+		s := t.shape(pkg, text[1:])
+		s.unchecked = true
+		return s
+	case text[0] == '.':
+		return &shape{object: t.types[pkg+text]}
+	case strings.Contains(text, "."):
+		return &shape{object: t.types[text]}
+	}
+	return &shape{scalar: text}
+}
+
+func parseConstant(text string) rule {
+	constant, when, _ := strings.Cut(text, "=")
+	r := rule{what: "the value " + constant, gate: when, applies: func(value any, _ fieldPath) bool {
+		return slices.Contains(stringsOf(value), constant)
+	}}
+	if strings.Contains(when, "-") {
+		r.gate, r.minors = "", when
+	}
+	return r
+}
+
 func parseMinors(spans string) (set minors) {
-	for span := range strings.SplitSeq(spans, ",") {
+	for span := range strings.FieldsFuncSeq(spans, func(c rune) bool { return c == ',' }) {
 		from, before, _ := strings.Cut(span, "-")
 		m := allMinors
 		if minor, err := strconv.Atoi(from); err == nil {

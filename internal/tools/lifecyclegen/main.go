@@ -1,7 +1,8 @@
 // Command lifecyclegen writes the table from which pkg/kube tells in which
-// Kubernetes minors each built-in kind and field exists. It compares the
-// sources of the API modules' releases, which it parses and never compiles.
-// What the sources cannot tell is in history.go.
+// Kubernetes minors each built-in kind, field, constant and CEL function exists,
+// and when it is switched on. It compares the sources of Kubernetes' releases,
+// which it parses and never compiles. What they cannot tell is in history.go and
+// gate_history.go.
 package main
 
 import (
@@ -20,13 +21,16 @@ import (
 const firstMinor, newestMinor = 15, 37
 
 // modules names one release of each minor, as MINOR.PATCH of v0. To teach the
-// table a new minor, add it to each module and raise newestMinor.
+// table a new minor, add it to each module and to featureLists, and raise celModule
+// and newestMinor.
 var modules = []struct{ path, apis, releases string }{
-	{"k8s.io/api", ".", "17.5 20.6 21.1 22.5 23.16 24.3 25.9 26.9 27.4 28.6 29.15 30.14 31.14 32.13 33.13 34.13 35.12 36.8 37.4"},
-	{"k8s.io/apimachinery", "pkg/apis/meta", "17.5 20.6 21.1 22.5 23.16 24.3 25.5 26.9 27.4 28.8 29.15 30.14 31.14 32.13 33.13 34.13 35.12 36.8 37.4"},
-	{"k8s.io/apiextensions-apiserver", "pkg/apis", "24.2 25.4 26.9 27.6 28.6 29.6 30.14 31.14 32.13 33.13 34.13 35.12 36.8 37.4"},
-	{"k8s.io/kube-aggregator", "pkg/apis", "27.2 28.6 29.14 30.14 31.14 32.13 33.13 34.13 35.12 36.8 37.4"},
+	{"k8s.io/api", ".", "17.5 20.6 21.1 22.5 23.16 24.3 25.9 26.9 27.4 28.6 29.15 " + recent},
+	{"k8s.io/apimachinery", "pkg/apis/meta", "17.5 20.6 21.1 22.5 23.16 24.3 25.5 26.9 27.4 28.8 29.15 " + recent},
+	{"k8s.io/apiextensions-apiserver", "pkg/apis", "24.2 25.4 26.9 27.6 28.6 29.6 " + recent},
+	{"k8s.io/kube-aggregator", "pkg/apis", "27.2 28.6 29.14 " + recent},
 }
+
+const recent = "30.14 31.14 32.13 33.13 34.13 35.12 36.8 37.4"
 
 func main() {
 	if len(os.Args) != 2 {
@@ -53,7 +57,10 @@ func run(ctx context.Context, file string) error {
 
 // download fetches every release, and returns the folders by PATH@VERSION.
 func download(ctx context.Context) (map[string]string, error) {
-	args := []string{"mod", "download", "-json"}
+	args := []string{"mod", "download", "-json", celModule}
+	for _, list := range featureLists {
+		args = append(args, list.module)
+	}
 	for _, m := range modules {
 		for release := range strings.FieldsSeq(m.releases) {
 			args = append(args, m.path+"@v0."+release)
@@ -100,5 +107,13 @@ func generate(dirs map[string]string) ([]byte, error) {
 		}
 		apis.setRead(read)
 	}
-	return apis.table()
+	features, err := readGates(dirs)
+	if err != nil {
+		return nil, err
+	}
+	cel, err := celLines(dirs[celModule])
+	if err != nil {
+		return nil, err
+	}
+	return apis.table(features, append(features.lines(), cel...))
 }

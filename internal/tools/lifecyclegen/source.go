@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -18,10 +19,11 @@ import (
 // apiType is a Go type as one release declares it. Types are named by the last
 // two parts of their package's path: core/v1.PodSpec.
 type apiType struct {
-	fields   map[string]reference // by JSON name; nil unless it is a struct
-	embedded []string
-	alias    reference // what a type that is no struct stands for
-	opaque   bool      // it decodes itself, so the API server checks no fields in it
+	fields    map[string]reference // by JSON name; nil unless it is a struct
+	embedded  []string
+	alias     reference // what a type that is no struct stands for
+	constants []string  // the values that are declared for a string type
+	opaque    bool      // it decodes itself, so the API server checks no fields in it
 
 	// Of kinds alone:
 	apiVersion          string
@@ -29,10 +31,14 @@ type apiType struct {
 	introduced, removed int // the lifecycle markers, or 0
 }
 
-// reference is a field's type, less pointers and lists.
+// reference is a field's type, less pointers.
 type reference struct {
-	name  string
-	isMap bool
+	// wrap has "[KEYS]" for each list and "*" for each map around the named type.
+	wrap, name string
+	// enum is the named string type that a resolved reference came from.
+	enum string
+	// comment is the field's.
+	comment string
 }
 
 var (
@@ -82,7 +88,8 @@ func readPackage(folder string, types map[string]*apiType) error {
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || strings.Contains(name, "generated") {
 			continue
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(folder, name), nil, parser.ParseComments|parser.SkipObjectResolution)
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(folder, name), nil,
+			parser.ParseComments|parser.SkipObjectResolution)
 		if err != nil {
 			return err
 		}
@@ -142,9 +149,44 @@ func (p *source) readFile(file *ast.File) {
 				if spec, ok := spec.(*ast.TypeSpec); ok {
 					p.readType(spec, markers)
 				}
+				if spec, ok := spec.(*ast.ValueSpec); ok && decl.Tok == token.CONST {
+					p.readConstant(spec)
+				}
 			}
 		}
 	}
+}
+
+func (p *source) readConstant(spec *ast.ValueSpec) {
+	if spec.Type == nil || len(spec.Values) != 1 {
+		return
+	}
+	literal, ok := spec.Values[0].(*ast.BasicLit)
+	// One that ends in a dash is only the start of a value.
+	if ok && literal.Kind == token.STRING && literal.Value != `""` && !strings.HasSuffix(literal.Value, `-"`) {
+		t := p.named(p.reference(spec.Type).name)
+		t.constants = append(t.constants, strings.Trim(literal.Value, `"`))
+	}
+}
+
+var listMarker = regexp.MustCompile(`(?m)^\+list(Type|MapKey)=(\w+)`)
+
+// listKeys returns what server-side apply tells a list's items apart by: some of
+// their fields, "=" for their whole value, or nothing.
+func listKeys(comment string, tag reflect.StructTag) string {
+	marked := map[string][]string{}
+	for _, m := range listMarker.FindAllStringSubmatch(comment, -1) {
+		marked[m[1]] = append(marked[m[1]], m[2])
+	}
+	switch {
+	case slices.Contains(marked["Type"], "set"):
+		return "="
+	case len(marked["Type"]) > 0:
+		return strings.Join(marked["MapKey"], ",")
+	case strings.Contains(tag.Get("patchStrategy"), "merge"):
+		return cmp.Or(tag.Get("patchMergeKey"), "=")
+	}
+	return ""
 }
 
 func (p *source) readType(spec *ast.TypeSpec, markers map[string]string) {
@@ -156,14 +198,20 @@ func (p *source) readType(spec *ast.TypeSpec, markers map[string]string) {
 	}
 	t.fields = map[string]reference{}
 	for _, field := range body.Fields.List {
-		var name string
+		var tag reflect.StructTag
 		if field.Tag != nil {
-			name, _, _ = strings.Cut(reflect.StructTag(strings.Trim(field.Tag.Value, "`")).Get("json"), ",")
+			tag = reflect.StructTag(strings.Trim(field.Tag.Value, "`"))
 		}
+		name, _, _ := strings.Cut(tag.Get("json"), ",")
 		if name == "" && len(field.Names) == 0 {
 			t.embedded = append(t.embedded, p.reference(field.Type).name)
 		} else if name != "" && name != "-" {
-			t.fields[name] = p.reference(field.Type)
+			ref := p.reference(field.Type)
+			ref.comment = field.Doc.Text()
+			if rest, isList := strings.CutPrefix(ref.wrap, "[]"); isList {
+				ref.wrap = "[" + listKeys(ref.comment, tag) + "]" + rest
+			}
+			t.fields[name] = ref
 		}
 	}
 	if markers["genclient"] == "" || markers["genclient:noVerbs"] != "" {
@@ -186,18 +234,30 @@ func minorOf(version string) int {
 	return minor
 }
 
+// scalars gives the table's names for Go's simple types.
+var scalars = map[string]string{
+	"string": "string", "bool": "bool", "int": "int", "int32": "int", "int64": "int", "float64": "number",
+	"api/resource.Quantity": "quantity", "util/intstr.IntOrString": "intstr", "pkg/types.UID": "string",
+}
+
 func (p *source) reference(expr ast.Expr) reference {
 	switch expr := expr.(type) {
 	case *ast.Ident:
-		return reference{name: p.pkg + "." + expr.Name}
+		return reference{name: cmp.Or(scalars[expr.Name], p.pkg+"."+expr.Name)}
 	case *ast.SelectorExpr:
-		return reference{name: p.imports[fmt.Sprint(expr.X)] + "." + expr.Sel.Name}
+		name := p.imports[fmt.Sprint(expr.X)] + "." + expr.Sel.Name
+		return reference{name: cmp.Or(scalars[name], name)}
 	case *ast.StarExpr:
 		return p.reference(expr.X)
 	case *ast.ArrayType:
-		return p.reference(expr.Elt)
+		if fmt.Sprint(expr.Elt) == "byte" {
+			return reference{name: "bytes"}
+		}
+		item := p.reference(expr.Elt)
+		return reference{wrap: "[]" + item.wrap, name: item.name}
 	case *ast.MapType:
-		return reference{name: p.reference(expr.Value).name, isMap: true}
+		item := p.reference(expr.Value)
+		return reference{wrap: "*" + item.wrap, name: item.name}
 	}
 	return reference{}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // timeline holds each type's declarations, by the type's name.
@@ -71,20 +72,46 @@ func (tl timeline) fieldsAt(minor int, name string) map[string]reference {
 	return fields
 }
 
-// resolve follows a reference to a struct whose fields are checked. For any
-// other value it returns the zero reference.
+// resolve follows a reference to a struct or a scalar. For a value that may be
+// anything, the name is empty.
 func (tl timeline) resolve(minor int, ref reference) reference {
-	for tl[ref.name] != nil {
+	// These decode themselves, as a schema or as something else.
+	if pkg, kind, _ := strings.Cut(ref.name, "."); kind == "JSONSchemaPropsOrArray" || kind == "JSONSchemaPropsOrBool" {
+		return reference{wrap: ref.wrap + "!", name: pkg + ".JSONSchemaProps"}
+	}
+	for isStruct(ref.name) {
+		if tl[ref.name] == nil {
+			return reference{}
+		}
 		_, t := tl[ref.name].around(minor)
 		if t.opaque {
-			break
+			return reference{}
 		}
 		if t.fields != nil {
-			return ref
+			break
 		}
-		ref = reference{t.alias.name, ref.isMap || t.alias.isMap}
+		ref.enum = ref.name
+		ref.wrap, ref.name = ref.wrap+t.alias.wrap, t.alias.name
 	}
-	return reference{}
+	return ref
+}
+
+func isStruct(name string) bool { return strings.Contains(name, ".") }
+
+// lateConstants returns the minor that brought each of a type's constants, if
+// that was after the type had its first.
+func (tl timeline) lateConstants(name string) map[string]int {
+	late, known := map[string]int{}, map[string]bool{}
+	for _, minor := range slices.Sorted(maps.Keys(tl[name].byMinor)) {
+		isFirst := len(known) == 0
+		for _, value := range tl[name].byMinor[minor].constants {
+			if !known[value] && !isFirst {
+				late[value] = minor
+			}
+			known[value] = true
+		}
+	}
+	return late
 }
 
 // served returns the minors in which an API server can serve a kind: from the
