@@ -109,9 +109,10 @@ func Share(percent int) *int {
 
 // Equal reports whether two fits have the same range for the same reasons.
 func (f Fit) Equal(o Fit) bool {
-	return f.Kubernetes.Equal(o.Kubernetes) && f.Declared == o.Declared &&
+	same := func(a, b kube.Limit) bool { return a.String() == b.String() }
+	return f.Kubernetes.Equal(o.Kubernetes) && f.Declared == o.Declared && slices.Equal(f.FeatureGates, o.FeatureGates) &&
 		f.SetIn == o.SetIn && f.Variant == o.Variant && f.Runs.Equal(o.Runs) &&
-		slices.EqualFunc(f.Limits, o.Limits, func(a, b kube.Limit) bool { return a.String() == b.String() })
+		slices.EqualFunc(f.Limits, o.Limits, same) && slices.EqualFunc(f.Dropped, o.Dropped, same)
 }
 
 func newEntryList(name string, entries map[string]Entry) (*EntryList, error) {

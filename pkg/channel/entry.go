@@ -71,6 +71,10 @@ type Fit struct {
 	Declared string `json:"declared,omitempty"`
 	// Limits are the APIs and fields that narrow the declared range.
 	Limits []kube.Limit `json:"limits,omitempty"`
+	// Dropped are the hints and optional fields that some of those releases drop.
+	Dropped []kube.Limit `json:"dropped,omitempty"`
+	// FeatureGates are those that the channel's clusters are said to have on.
+	FeatureGates []string `json:"featureGates,omitempty"`
 	// SetIn names the channel that replaced the range, or that it was promoted from.
 	SetIn string `json:"setIn,omitempty"`
 	// Variant is the range that a variant was rendered for, and Runs the one that

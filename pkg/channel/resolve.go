@@ -67,6 +67,13 @@ func (s *solver) pickWarnings(n *node) (warnings []string) {
 	if n.entry.Yanked != nil {
 		warnings = append(warnings, fmt.Sprintf("%s %s", n, n.entry.Explain(Yanked)))
 	}
+	for _, text := range kube.DroppedOn(n.entry.Dropped, s.query.Kubernetes) {
+		warnings = append(warnings, fmt.Sprintf("%s: %s", n, text))
+	}
+	if gates := n.entry.FeatureGates; len(gates) > 0 {
+		warnings = append(warnings, fmt.Sprintf("%s is offered for clusters with these feature gates on: %s",
+			n, strings.Join(gates, ", ")))
+	}
 	candidates, _ := n.candidates()
 	for i := 0; &candidates[i] != n.entry; i++ {
 		newer := &candidates[i]

@@ -182,6 +182,11 @@ func try(t *testing.T, server *testenv.APIServer, o manifest.Object) (_ outcome,
 	if json.Unmarshal(body, &sent) != nil || json.Unmarshal(answer, &got) != nil || status >= http.StatusMultipleChoices {
 		return refused, fmt.Sprintf("%d %.300v", status, got["message"])
 	}
+	// This one is set to its default, which cannot be told from a webhook's work.
+	defaulted := strings.Contains(string(body), "procMount")
+	if reported := DroppedFields(o, got); (len(reported) == 0) != holds(got, sent) && !defaulted {
+		t.Errorf("%s: DroppedFields gives %v, and the answer is %s", body, reported, answer)
+	}
 	if !holds(got, sent) {
 		return dropped, ""
 	}
