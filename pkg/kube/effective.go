@@ -29,7 +29,7 @@ type Compatibility struct {
 
 // Effective narrows a declared range to the releases that would accept the
 // objects. If none is left, the error is [ErrEmptyRange] and names the objects at fault.
-// But if a feature gate would leave some, there is no error: see [Compatibility.CheckOffered].
+// But if a feature gate would leave some, there is no error: see [NeedsGate].
 func Effective(declared string, objects []manifest.Object) (Compatibility, error) {
 	return Options{}.Effective(declared, objects)
 }
@@ -61,7 +61,7 @@ func (o Options) Effective(declared string, objects []manifest.Object) (Compatib
 			c.Limits = append(c.Limits, l)
 		}
 	}
-	if err := c.CheckOffered(); err != nil {
+	if err := NeedsGate(c.Limits); err != nil && c.Effective.IsEmpty() {
 		c.Warnings = append(c.Warnings, err.Error())
 	}
 	if strings.TrimSpace(declared) == "" && len(objects) > 0 {
@@ -71,19 +71,19 @@ func (o Options) Effective(declared string, objects []manifest.Object) (Compatib
 	return c, nil
 }
 
-// CheckOffered fails with [ErrNeedsGate] if the effective range is empty.
-func (c Compatibility) CheckOffered() error {
-	if !c.Effective.IsEmpty() {
-		return nil
-	}
+// NeedsGate explains an empty range by those of its limits that a feature gate
+// would lift. It returns an [ErrNeedsGate], or nil if there are none.
+func NeedsGate(limits []Limit) error {
 	var causes []string
-	for _, l := range c.Limits {
+	for _, l := range limits {
 		if len(l.FeatureGates) > 0 {
 			causes = append(causes, l.String())
 		}
 	}
-	return fmt.Errorf("the bundle %w on every Kubernetes version in its range: %s",
-		ErrNeedsGate, strings.Join(causes, "; "))
+	if len(causes) == 0 {
+		return nil
+	}
+	return fmt.Errorf("it %w on every Kubernetes version in its range: %s", ErrNeedsGate, strings.Join(causes, "; "))
 }
 
 // emptyError is an [ErrEmptyRange] with a message of its own.

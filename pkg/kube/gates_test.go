@@ -39,7 +39,7 @@ func TestGatedFields(t *testing.T) {
 func TestABundleThatNeedsAGateEverywhereCanBeCertified(t *testing.T) {
 	objects := objectsOf(t, deploymentWith("hostUsers: false"))
 	c, err := Effective("1.31", objects)
-	if offered := c.CheckOffered(); err != nil || !errors.Is(offered, ErrNeedsGate) ||
+	if offered := NeedsGate(c.Limits); err != nil || !c.Effective.IsEmpty() || !errors.Is(offered, ErrNeedsGate) ||
 		!strings.Contains(offered.Error(), "UserNamespacesSupport") {
 		t.Errorf("got %v and %v", err, offered)
 	}
@@ -47,7 +47,7 @@ func TestABundleThatNeedsAGateEverywhereCanBeCertified(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c, err = (Options{FeatureGates: gates}).Effective("1.31", objects); err != nil || c.CheckOffered() != nil {
+	if c, err = (Options{FeatureGates: gates}).Effective("1.31", objects); err != nil || c.Effective.IsEmpty() {
 		t.Errorf("got %v, %v", c.Effective, err)
 	}
 	for _, bad := range []string{"UserNamespacesSupport=false", "usernamespacessupport", ""} {

@@ -70,6 +70,9 @@ func (w *Writer) check(ctx context.Context, d *draft) (err error) {
 	if d.base, err = w.client.LoadLists(ctx, d.base, needed); err != nil {
 		return err
 	}
+	if err := d.checkGates(); err != nil {
+		return err
+	}
 	next, events, err := apply(d.base, &d.change)
 	if err != nil {
 		return fmt.Errorf("channel %s: %w", d.name(), err)

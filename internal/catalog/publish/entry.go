@@ -30,16 +30,19 @@ func entryOf(b *bundle.Bundle, fit channel.Fit) *channel.Entry {
 
 // fitOf narrows a declared range by what a bundle's objects use. With
 // [kube.ErrEmptyRange] it still returns a fit, which is offered nowhere.
-func fitOf(b *bundle.Bundle, declared string) (channel.Fit, error) {
+func fitOf(b *bundle.Bundle, declared string, gates ...string) (channel.Fit, error) {
 	objects, err := b.AllObjects()
 	if err != nil {
 		return channel.Fit{}, fmt.Errorf("%s: %w", pickOf(b), err)
 	}
-	c, err := kube.Effective(declared, objects)
+	opts := kube.Options{FeatureGates: gates}
+	c, err := opts.Effective(declared, objects)
 	if errors.Is(err, kube.ErrEmptyRange) {
-		c.Limits = kube.Infer(objects).Limits
+		c.Limits = opts.Infer(objects).Limits
 	}
-	fit := channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits}
+	fit := channel.Fit{
+		Kubernetes: c.Effective, Declared: declared, Limits: c.Limits, Dropped: c.Dropped, FeatureGates: gates,
+	}
 	if b.Config.Variant != "" {
 		fit.Variant, fit.Runs = b.Config.Variant, c.Effective
 		fit.Kubernetes = c.Effective.Intersect(variantRange(b.Config))
@@ -78,6 +81,24 @@ func rangeEdit(addon, version string, fit channel.Fit) channel.Edit {
 }
 
 func newestKubernetes() string { return kube.Minor(kube.NewestMinor()).String() }
+
+// checkGates refuses a new version that no cluster would be offered, for want of a feature gate.
+func (d *draft) checkGates() error {
+	offered := map[Ref]bool{}
+	for _, edit := range d.change.Edits {
+		if edit.Op == channel.OpAdd && (!edit.Entry.Kubernetes.IsEmpty() || d.base.Entry(edit.Addon, edit.Version) != nil) {
+			offered[baseRef(edit.Addon, edit.Version)] = true
+		}
+	}
+	for _, edit := range d.change.Edits {
+		if ref := baseRef(edit.Addon, edit.Version); edit.Op == channel.OpAdd && !offered[ref] {
+			if err := kube.NeedsGate(edit.Entry.Limits); err != nil {
+				return fmt.Errorf("%s cannot enter channel %s: %w", ref, d.name(), err)
+			}
+		}
+	}
+	return nil
+}
 
 // warnHeldBack says where adding a version leaves it short of what was asked.
 func (d *draft) warnHeldBack() {

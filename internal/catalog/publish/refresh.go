@@ -57,7 +57,7 @@ func (w *Writer) recomputeFit(ctx context.Context, e routes.NamedEntry) (channel
 	if err != nil {
 		return channel.Fit{}, err
 	}
-	fit, err := fitOf(b, e.Declared)
+	fit, err := fitOf(b, e.Declared, e.FeatureGates...)
 	if errors.Is(err, kube.ErrEmptyRange) { // it runs nowhere, which is a result here and no reason to stop
 		err = nil
 	}
