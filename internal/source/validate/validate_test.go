@@ -66,9 +66,9 @@ func pod(container string) string {
 
 // cases gives, for each object, a part of its error, or "" if it has none.
 var cases = map[string]string{
-	widget("size: 1, ratio: 2, port: http, maybe: null, free: {a: {b: 1}}, labels: {a: b}"): "",
-	widget("size: 1, port: 80, either: {a: x}, routes: [{name: a}, {name: b}], tags: [a, b]"):           "",
-	widget("size: 1, inner: {apiVersion: v1, kind: A, metadata: {name: a}, data: x}"):                   "",
+	widget("size: 1, ratio: 2, port: http, maybe: null, free: {a: {b: 1}}, labels: {a: b}"):   "",
+	widget("size: 1, port: 80, either: {a: x}, routes: [{name: a}, {name: b}], tags: [a, b]"): "",
+	widget("size: 1, inner: {apiVersion: v1, kind: A, metadata: {name: a}, data: x}"):         "",
 	widget("size: 1}, status: {"): "",
 
 	widget("mode: slow"):                              "spec.size is required",
