@@ -20,7 +20,7 @@ CONCURRENT := bundlectl.dev/pkg/client bundlectl.dev/pkg/trust ./test/library \
 	./internal/server ./internal/catalog/store/... ./internal/catalog/publish ./internal/catalog/mirror
 TEST = go test -count=1 -timeout=30m $(TESTFLAGS)
 
-.PHONY: build run test race lint tidy generate fuzz bench dist image clean
+.PHONY: build run test test-minors race lint tidy generate fuzz bench dist image clean
 
 build: ## Build the programs into bin/
 	go build -ldflags='-s -w' -o bin/ ./cmd/...
@@ -68,6 +68,9 @@ tidy: ## Tidy every module's go.mod
 generate: ## Write the API table, the schemas and the command reference again
 	go generate -C pkg ./...
 	go generate ./...
+
+test-minors: ## Check the API table against every Kubernetes minor that conda-forge has
+	.ci/minors
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include='*_test.go' pkg internal | sed -E 's|/[^/]*:func (Fuzz[A-Za-z0-9]*).*| \1|' | \
