@@ -13,12 +13,6 @@ import (
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
-	"bundlectl.dev/pkg/trust"
-)
-
-const (
-	minRandom = 8
-	maxRandom = 4096
 )
 
 var (
@@ -77,12 +71,7 @@ func (s Spec) check() (field string, err error) {
 		}
 	}
 	for n, secret := range s.Secrets {
-		err := checkSecret(secret)
-		same := func(o Secret) bool { return o.Name == secret.Name && o.Namespace == secret.Namespace }
-		if slices.ContainsFunc(s.Secrets[:n], same) {
-			err = fmt.Errorf("secret %q is declared twice: put all its keys in one entry", secret.Name)
-		}
-		if err != nil {
+		if err := secret.Check(s.Secrets[:n]); err != nil {
 			return fmt.Sprintf("secrets[%d]", n), err
 		}
 	}
@@ -142,73 +131,16 @@ func (s Spec) checkRemote() error {
 
 func (f IgnoredFields) check() error {
 	if f.Target == (Target{}) || len(f.Paths) == 0 {
-		return errors.New("ignoreFields takes a target and paths, as in {target: {kind: Deployment}, paths: " +
-			"[/spec/replicas]}")
+		return errors.New("ignoreFields takes a target and paths, " +
+			"as in {target: {kind: Deployment}, paths: [/spec/replicas]}")
 	}
+	identity := []string{"/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"}
 	for _, path := range f.Paths {
 		switch {
 		case !strings.HasPrefix(path, "/") || strings.HasSuffix(path, "/"):
 			return fmt.Errorf("%.80q is not a JSON pointer such as /spec/replicas", path)
-		case slices.Contains([]string{"/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace"},
-			path):
+		case slices.Contains(identity, path):
 			return fmt.Errorf("%s names the object, and cannot be ignored", path)
-		}
-	}
-	return nil
-}
-
-func checkSecret(s Secret) error {
-	if err := invalid("secret name", s.Name, validation.IsDNS1123Subdomain); err != nil {
-		return err
-	}
-	if s.Namespace != "" {
-		if err := invalid("namespace", s.Namespace, validation.IsDNS1123Label); err != nil {
-			return err
-		}
-	}
-	if len(s.Random) == 0 && s.Certificate == nil {
-		return fmt.Errorf("secret %q needs random or certificate", s.Name)
-	}
-	var keys []string
-	if s.Certificate != nil {
-		cert, key, ca := s.Certificate.Keys()
-		keys = []string{cert, key, ca}
-		if err := checkCertificate(s.Certificate); err != nil {
-			return err
-		}
-	}
-	for _, r := range s.Random {
-		if err := invalid("key", r.Key, validation.IsConfigMapKey); err != nil {
-			return err
-		}
-		if slices.Contains(keys, r.Key) {
-			return fmt.Errorf("secret %q would get the key %q twice", s.Name, r.Key)
-		}
-		keys = append(keys, r.Key)
-		if r.Length != 0 && (r.Length < minRandom || r.Length > maxRandom) {
-			return fmt.Errorf("the length of %q must be from %d to %d", r.Key, minRandom, maxRandom)
-		}
-	}
-	return nil
-}
-
-func checkCertificate(c *Certificate) error {
-	if c.Service+c.CommonName == "" && len(c.DNSNames)+len(c.IPAddresses) == 0 && !c.IsCA {
-		return errors.New("a certificate needs service or dnsNames")
-	}
-	if c.Service != "" {
-		if err := invalid("service", c.Service, validation.IsDNS1123Label); err != nil {
-			return err
-		}
-	}
-	for _, name := range c.DNSNames {
-		if err := invalid("DNS name", strings.TrimPrefix(name, "*."), validation.IsDNS1123Subdomain); err != nil {
-			return err
-		}
-	}
-	if c.ValidFor != "" {
-		if d, err := trust.ParseDuration(c.ValidFor); err != nil || d <= 0 {
-			return fmt.Errorf("validFor %q is not a duration such as 365d", c.ValidFor)
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/opencontainers/go-digest"
@@ -125,16 +126,28 @@ func (r *resolver) fromPath(ctx context.Context, item *addon.Item, path, root st
 	if err != nil {
 		return nil, err
 	}
-	if len(result.Variants) > 0 {
-		version := r.cluster.Kubernetes
-		if version.IsZero() && r.Lock != nil {
-			version, _ = kube.ParseVersion(r.Lock.Kubernetes) // with none, no variant is found
-		}
-		if result = result.For(version); result == nil {
-			return nil, fmt.Errorf("%w: it does not render for Kubernetes %s", channel.ErrNothingFits, version)
+	var variants []*bundle.Bundle
+	for _, variant := range result.All() {
+		variants = append(variants, variant.Bundle)
+	}
+	return r.variantOf(variants)
+}
+
+// variantOf returns the variant for the cluster or, where none is asked, for the lock.
+func (r *resolver) variantOf(variants []*bundle.Bundle) (*bundle.Bundle, error) {
+	if len(variants) == 1 {
+		return variants[0], nil
+	}
+	version := r.cluster.Kubernetes
+	if version.IsZero() && r.Lock != nil {
+		version, _ = kube.ParseVersion(r.Lock.Kubernetes) // with none, no variant is found
+	}
+	for _, b := range slices.Backward(variants) {
+		if own, _ := kube.ParseRange(b.Config.Variant); own.Overlaps(version) { // it was checked with the config
+			return b, nil
 		}
 	}
-	return result.Bundle, nil
+	return nil, fmt.Errorf("%w: it does not render for Kubernetes %s", channel.ErrNothingFits, version)
 }
 
 func (r *resolver) fromURL(ctx context.Context, item *addon.Item, shown string) (*bundle.Bundle, error) {
@@ -157,7 +170,11 @@ func (r *resolver) fromURL(ctx context.Context, item *addon.Item, shown string) 
 		return nil, err
 	}
 	if len(data) > 262 && string(data[257:262]) == "ustar" {
-		return bundle.ReadArchive(bytes.NewReader(data))
+		variants, err := bundle.ReadVariants(bytes.NewReader(data))
+		if err != nil {
+			return nil, err
+		}
+		return r.variantOf(variants)
 	}
 	objects, err := manifest.Parse(shown, data)
 	if err != nil {

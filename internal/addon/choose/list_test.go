@@ -50,7 +50,7 @@ func TestBadItemsAreRefusedWithTheirLine(t *testing.T) {
 		`{name: a, secrets: [{name: s}]}`:                                        "random or certificate",
 		`{name: a, secrets: [{name: s, random: [{key: k, length: 2}]}]}`:         "from 8",
 		`{name: a, secrets: [{name: s, random: [{key: k}, {key: k}]}]}`:          "twice",
-		`{name: a, secrets: [{name: s, certificate: {}}]}`:                       "service or dnsNames",
+		`{name: a, secrets: [{name: s, certificate: {}}]}`:                       "a service, dnsNames",
 	} {
 		_ = w.refuses(item, "addons.yaml:4", phrase)
 	}

@@ -173,6 +173,10 @@ func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
 		return nil
 	}
 	r.unranged[l.Name] = false
+	if entry.Variant != "" && !entry.Kubernetes.Contains(r.cluster.Kubernetes) {
+		r.warnf("%s is the variant for Kubernetes %s: resolve the lock again to get the one for %s",
+			l.Pick, entry.Kubernetes, r.cluster.Kubernetes)
+	}
 	return checkRange(entry.RunsOn(), entry.Limits, r.cluster.Kubernetes)
 }
 
