@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/pflag"
@@ -72,9 +73,11 @@ func parseArgs(args []string, stdout io.Writer) (*Config, error) {
 	case flags.NArg() > 0:
 		return nil, errors.New("bundle-server takes only flags: name the catalog with --catalog")
 	}
-	// An unset shell variable must not turn a check off.
-	for _, name := range []string{"config", "origin", "policy", "credentials", "tls-cert", "tls-client-ca"} {
-		if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+	// An unset shell variable must not turn a check off, serve more, or drop a relocation.
+	for _, name := range []string{
+		"config", "channel", "image-registry", "origin", "policy", "credentials", "tls-cert", "tls-client-ca",
+	} {
+		if flags.Changed(name) && slices.Contains([]string{"", "[]"}, flags.Lookup(name).Value.String()) {
 			return nil, fmt.Errorf("--%s is empty: fill it in, or leave it out", name)
 		}
 	}
@@ -104,7 +107,8 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 	text(&cfg.Catalog, "catalog", "`address` of the catalog: a directory, a .tar file or a URL ($BUNDLECTL_CATALOG)")
 	text(&cfg.Listen, "listen", "`HOST:PORT` to listen on")
 	f.String("config", "", "ServerConfig `file`; flags override it")
-	f.StringSliceVar(&cfg.Channels, "channel", cfg.Channels, "serve only the channel of this `name`; repeatable")
+	f.StringSliceVar(&cfg.Channels, "channel", cfg.Channels,
+		"serve only the channel of this `name`, and nothing that it does not lead to; repeatable")
 	f.Var(&cfg.Refresh, "refresh", "how often to ask for new heads (default 1s for a local catalog, else 10s)")
 	f.Var(&cfg.CacheSize, "cache-size", "limit on the bundles and answers kept in memory")
 	text(&cfg.ImageRegistry, "image-registry", "relocate manifests' images to `HOST/PATH`")

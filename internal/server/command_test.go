@@ -54,6 +54,8 @@ func TestBadSettingsEndTheServerAtOnce(t *testing.T) {
 		{"--image-registry https://r.example", 2, "HOST/PATH"},
 		{"--tls-client-ca ca.crt", 2, "--tls-cert"},
 		{"--refresh=1s --refresh=2s", 2, "--refresh is given twice"},
+		{"--channel=", 2, "is empty"},
+		{"--image-registry=", 2, "is empty"},
 		{"--credentials=", 2, "is empty"},
 		{config("lisen: ':80'"), 2, `server.yaml:3: `},
 		{config("logLevel: loud"), 2, `server.yaml:3: unknown log level`},

@@ -9,7 +9,9 @@ import (
 	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/yaml"
 
+	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -121,8 +123,41 @@ func TestABundleThatNeedsAnInstallerIsRefused(t *testing.T) {
 	} {
 		s.do(path).want(409, typeNeedsInstaller, `Secret \"admin\" is generated`, "bundlectl apply")
 	}
+	if tags := s.tags("/v2/login/tags/list"); len(tags) != 1 {
+		t.Errorf("got the tags %v", tags)
+	}
 	s.do("/v2/login/manifests/stable-1.31").want(404, "bundlectl apply")
 	s.wantAll(200, append(blobRoutes("login", login.Manifest, login.Layer), appYAML, "/channels/stable/1.31/login.json"))
+}
+
+func TestAVersionWithVariantsIsNamedAlone(t *testing.T) {
+	o := newOrigin(t)
+	variant := func(from int, versions string) *bundle.Bundle {
+		meta := bundle.Metadata{Name: "app", Version: bundle.VariantVersion("1.0.0", kube.Minor(from)), Variant: versions}
+		return bundleOf(t, meta, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: from-%d}}", from))
+	}
+	old, recent := variant(16, "<1.30"), variant(30, ">=1.30")
+	o.push("stable", old, recent)
+	s := newTestServer(t, o.dir)
+	for minor, b := range map[string]*bundle.Bundle{"1.29": old, "1.30": recent} {
+		s.do("/channels/stable/" + minor + "/app.yaml?version=1.0.0").is(b.YAML)
+		s.do("/operator/" + minor + "/packages/app/1.0.0/manifest.yaml").is(b.YAML)
+		s.do("/v2/app/manifests/stable-" + minor).is(b.Manifest.Data)
+		s.kopsManifests("/kops/stable/" + minor + "/app.yaml")[0].is(b.YAML)
+	}
+	s.do("/packages/app/1.0.0/manifest.yaml").want(404, "differs by Kubernetes version", recent.Config.Version)
+}
+
+func TestPurgedContentLeavesTheCache(t *testing.T) {
+	o := newOrigin(t)
+	leaky := addon(t, "app@2.0.0", "")
+	o.push("stable", addon(t, "app@1.0.0", ""), leaky)
+	s := newTestServer(t, o.dir)
+	s.warmUp()
+	s.wantAll(200, bundleRoutes(leaky))
+	must(o.writer().Purge(t.Context(), publish.Ref{Addon: "app", Version: "2.0.0"}, publish.PurgeOptions{}))(t)
+	s.refresh(t.Context())
+	s.wantAll(404, bundleRoutes(leaky))
 }
 
 func TestKopsGetsTheNamespacesThatItsApplierWants(t *testing.T) {

@@ -8,18 +8,20 @@ import (
 )
 
 // Relocate rewrites the bundle's image references in objects to where a mirror
-// at registry keeps them. An image that is under registry already stays.
+// at registry keeps them.
 func (m Metadata) Relocate(objects []manifest.Object, registry string) {
-	base := strings.TrimRight(strings.TrimSuffix(registry, manifest.FlatLayout), "/")
-	if base == "" {
-		return
+	if registry != "" {
+		m.RewriteImages(objects, func(ref string) string { return RelocateImage(ref, registry) })
 	}
-	m.RewriteImages(objects, func(ref string) string {
-		if strings.HasPrefix(ref, base+"/") {
-			return ref
-		}
-		return manifest.Relocate(ref, registry)
-	})
+}
+
+// RelocateImage is [Metadata.Relocate] for one image. One that is under registry already stays.
+func RelocateImage(ref, registry string) string {
+	base := strings.TrimRight(strings.TrimSuffix(registry, manifest.FlatLayout), "/")
+	if strings.HasPrefix(ref, base+"/") {
+		return ref
+	}
+	return manifest.Relocate(ref, registry)
 }
 
 // CheckRegistry reports why images cannot be relocated to a registry. It goes

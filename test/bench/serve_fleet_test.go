@@ -35,7 +35,7 @@ func BenchmarkServeFleet(b *testing.B) {
 		source := sh.Addon("app", release.version)
 		testenv.WriteFile(b, source+"/padding.yaml",
 			fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: padding}\ndata: {text: x%016000d}\n", 0))
-		sh.Ctl("push", source, "catalog", "--channel", "stable", "--rollout", release.percent)
+		sh.Ctl("push", source, "catalog", "--channel", "stable", "--percent", release.percent)
 	}
 	ca := testenv.NewCA(b)
 	cert, key := ca.Issue(b, "server")

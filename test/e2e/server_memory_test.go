@@ -18,14 +18,18 @@ import (
 	"bundlectl.dev/internal/base/testenv"
 )
 
-// serverPeakMB is the most memory that the server has had resident.
-func serverPeakMB(t *testing.T, pid int) int {
+// checkPeak looks at the most memory that the server has had resident.
+func checkPeak(t *testing.T, pid int) {
 	status := testenv.ReadFile(t, fmt.Sprintf("/proc/%d/status", pid))
 	kibibytes, err := strconv.Atoi(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindStringSubmatch(status)[1])
 	if err != nil {
 		t.Fatal(err)
 	}
-	return kibibytes * 1024 / 1e6
+	peak := kibibytes * 1024 / 1e6
+	t.Logf("the server took %d MB", peak)
+	if peak > statedMB {
+		t.Errorf("that is more than %d MB", statedMB)
+	}
 }
 
 // statedMB is what the docs allow a server with a cache of 32 MiB.
@@ -91,9 +95,35 @@ func TestSlowClientsOnDistinctAnswersKeepTheServerWithinItsMemory(t *testing.T) 
 			t.Fatalf("client %d got %d and %d bytes: %v", i, responses[i].StatusCode, len(body), err)
 		}
 	}
-	if peak := serverPeakMB(t, pid); peak > statedMB {
-		t.Errorf("the server took %d MB", peak)
-	} else {
-		t.Logf("the server took %d MB", peak)
+	checkPeak(t, pid)
+}
+
+func TestPagesOfMillionsOfTinyValuesKeepTheServerWithinItsMemory(t *testing.T) {
+	sh := testenv.NewShell(t)
+	// The first is past what a page parses. The second is the costliest that is not.
+	for name, shape := range map[string]struct {
+		objects, items int
+		item           string
+	}{"huge": {4, 300_000, "%d"}, "large": {3, 30_000, "{a: %d}"}} {
+		for major := 1; major <= 2; major++ {
+			dir := sh.Addon(name, fmt.Sprint(major, ".0.0"))
+			items := strings.Repeat(fmt.Sprintf(shape.item+",", major), shape.items)
+			for i := range shape.objects {
+				testenv.WriteFile(t, fmt.Sprintf("%s/%d.yaml", dir, i),
+					fmt.Sprintf("apiVersion: x.example/v1\nkind: X\nmetadata: {name: x%d}\nspec: [%s]\n", i, items))
+			}
+			sh.Ctl("push", dir, "catalog", "--channel", "stable")
+		}
 	}
+	url, pid := serveSmall(t, sh)
+	for path, want := range map[string]string{
+		"huge": "too large for this page", "huge/diff": "bundlectl diff huge@1.0.0 huge@2.0.0",
+		"large": "Cluster-wide permissions", "large/diff": "4 changed",
+	} {
+		status, page := testenv.Get(t, url+"/ui/stable/addons/"+path)
+		if status != http.StatusOK || !strings.Contains(page, want) || path == "large" && strings.Contains(page, "too large") {
+			t.Errorf("%s gave %d, without %q", path, status, want)
+		}
+	}
+	checkPeak(t, pid)
 }

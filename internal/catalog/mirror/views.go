@@ -50,7 +50,7 @@ func (r *run) planViews(ctx context.Context, p *plan) (*viewPlan, error) {
 	if err != nil || r.to.tree == nil {
 		return v, err
 	}
-	if v.views, err = NewViewSet(r.client, channels, &r.next, r.opts.IndexPage); err != nil {
+	if v.views, err = NewViewSet(ctx, r.client, channels, &r.next, r.opts.IndexPage); err != nil {
 		return nil, err
 	}
 	old := r.before.receipt

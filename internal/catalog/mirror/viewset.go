@@ -50,11 +50,13 @@ func isView(path string) bool {
 
 // NewViewSet works out the views of a mirror with this receipt, whose channels are
 // loaded whole and whose bundles c can read. Page may be nil.
-func NewViewSet(c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage) (ViewSet, error) {
+func NewViewSet(
+	ctx context.Context, c *client.Client, channels []*channel.Channel, rec *receipt.Receipt, page IndexPage,
+) (ViewSet, error) {
 	if len(rec.Options.AllViews()) == 0 {
 		return ViewSet{}, nil
 	}
-	docs, held := pinnedViews(rec), holdsBundle(rec)
+	docs, held := pinnedViews(ctx, c, channels, rec), holdsBundle(rec)
 	for _, ch := range channels {
 		own, err := channelViews(ch, rec.Options, held)
 		if err != nil {
@@ -93,7 +95,9 @@ func channelViews(
 
 // pinnedViews returns the immutable view of every bundle that is held, since
 // its URL must keep working after the version has left its channel.
-func pinnedViews(rec *receipt.Receipt) map[string]*routes.Doc {
+func pinnedViews(
+	ctx context.Context, c *client.Client, channels []*channel.Channel, rec *receipt.Receipt,
+) map[string]*routes.Doc {
 	docs := map[string]*routes.Doc{}
 	if !slices.Contains(rec.Options.AllViews(), string(routes.FamilyChannels)) {
 		return docs
@@ -101,11 +105,23 @@ func pinnedViews(rec *receipt.Receipt) map[string]*routes.Doc {
 	for _, item := range rec.Items {
 		pick := pickOf(item)
 		route := routes.Route{Kind: routes.Package, Addon: pick.Name, Version: pick.Version}
-		if !item.IsImage() && isView(route.Path()) {
+		if !item.IsImage() && isView(route.Path()) && isStatic(ctx, c, channels, pick) {
 			docs[route.Path()] = routes.PlanPinned(nil, pick, route, routes.Options{})
 		}
 	}
 	return docs
+}
+
+// isStatic is [channel.Entry.Static], also for a version that has left its channels.
+func isStatic(ctx context.Context, c *client.Client, channels []*channel.Channel, pick channel.Pick) bool {
+	for _, ch := range channels {
+		if e := ch.Entry(pick.Name, pick.Version); e != nil {
+			return e.Static()
+		}
+	}
+	config, err := c.Config(ctx, pick)
+	// A bundle that cannot be read is reported when its view is made.
+	return err != nil || len(config.NeedsInstaller())+len(config.RequiredParameters()) == 0
 }
 
 // render fetches a view's bundles together, if it needs any, and waits for room to work on them.

@@ -15,11 +15,8 @@ import (
 
 // Names, versions and queries hold only characters that %q quotes as YAML does.
 
-// The declarative-pattern loader refuses other names before it sends a request.
-var (
-	operatorChannelName = regexp.MustCompile(`^[a-z]+$`)
-	operatorVersion     = regexp.MustCompile(`^[a-z0-9.+-]+$`)
-)
+// operatorChannelName matches the names for which the declarative-pattern loader sends a request.
+var operatorChannelName = regexp.MustCompile(`^[a-z]+$`)
 
 // planOperatorChannel writes what kubebuilder-declarative-pattern's loader
 // reads. It takes the highest version listed, so each add-on lists one.

@@ -83,7 +83,7 @@ func (v *staticViews) addOperatorViews(minor kube.Version) {
 		v.add(Route{Kind: OperatorChannel, Kubernetes: minor})
 	}
 	for _, e := range List(v.ch).Entries {
-		if e.Set || !e.Kubernetes.Overlaps(minor) || !operatorVersion.MatchString(e.Version) {
+		if e.Set || !e.Kubernetes.Overlaps(minor) {
 			continue
 		}
 		v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: e.Version}, e.Pick(e.Name))

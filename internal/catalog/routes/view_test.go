@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/opencontainers/go-digest"
 	"sigs.k8s.io/yaml"
 
+	"bundlectl.dev/internal/base/channeltest"
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -182,6 +184,35 @@ func TestViewsOfABundleThatIsNotHeldAreLeftOut(t *testing.T) {
 	}
 	if files["channels/stable/1.30/lib.yaml"] == "" {
 		t.Error("lib is not there")
+	}
+}
+
+func TestNoViewIsWrittenThatNobodyCanUse(t *testing.T) {
+	lines := []string{"app@1.0.0; kube <1.30", "app@3.0.0+0.k8s-1-16-0; kube <1.30", "app@3.0.0+0.k8s-1-30-0; kube >=1.30",
+		"login@1.0.0", "user@1.0.0; requires login"}
+	ch := channeltest.New(t, lines...)
+	ch.Entry("login", "1.0.0").NeedsInstaller = true
+	ch.Head.Channel = "stable-gke"
+	docs, err := routes.Static(ch, routes.Selection{
+		Families: []routes.Family{routes.FamilyChannels, routes.FamilyOperator, routes.FamilyKops}, Minors: []kube.Version{kube.Minor(30)},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for path := range docs {
+		if strings.HasPrefix(path, "operator/") || strings.Contains(path, "login") || strings.Contains(path, "user") {
+			got = append(got, path)
+		}
+	}
+	slices.Sort(got)
+	want := []string{
+		"channels/stable-gke/1.30/login.json", "channels/stable-gke/1.30/user.json", "channels/stable-gke/1.30/user.yaml",
+		"operator/1.30/packages/app/3.0.0--0.k8s-1-30-0/manifest.yaml", "operator/1.30/packages/app/3.0.0/manifest.yaml",
+		"operator/1.30/packages/user/1.0.0/manifest.yaml", "packages/user/1.0.0/manifest.yaml",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -31,7 +31,7 @@ func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) e
 	if c.receipt.Options.Release != buildinfo.Version() || older || c.overHTTP() {
 		page = nil
 	}
-	views, err := mirror.NewViewSet(c.client, channels, c.receipt, page)
+	views, err := mirror.NewViewSet(ctx, c.client, channels, c.receipt, page)
 	if err != nil {
 		return err
 	}

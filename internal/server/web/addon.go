@@ -61,7 +61,7 @@ func (s *site) addonPage(r *http.Request, f *frame) (any, error) {
 	if len(p.Versions) == 0 {
 		return nil, noAddon(ch, name)
 	}
-	if err := p.choose(r, ch); err != nil {
+	if err := p.choose(r, ch, s.catalog.Held(r.Context())); err != nil {
 		return nil, err
 	}
 	f.Title = name + " " + p.Version.Name()
@@ -78,7 +78,7 @@ func noAddon(ch *channel.Channel, name string) error {
 
 // choose settles the version and the Kubernetes version. Either follows from the
 // other, and with neither it is the newest minor that gets anything.
-func (p *addonPage) choose(r *http.Request, ch *channel.Channel) (err error) {
+func (p *addonPage) choose(r *http.Request, ch *channel.Channel, held func(channel.Pick) bool) (err error) {
 	if p.Cluster, err = clusterOf(r); err != nil {
 		return err
 	}
@@ -88,7 +88,7 @@ func (p *addonPage) choose(r *http.Request, ch *channel.Channel) (err error) {
 	p.Chosen = p.Version != nil
 	later := afterRollouts(ch)
 	if p.Cluster.Kubernetes.IsZero() {
-		p.Cluster.Kubernetes = p.likeliestMinor(ch, later)
+		p.Cluster.Kubernetes = p.likeliestMinor(ch, later, held)
 	}
 	picked := p.Cluster.pick(ch, p.Name)
 	if p.Chosen {
@@ -105,13 +105,22 @@ func (p *addonPage) choose(r *http.Request, ch *channel.Channel) (err error) {
 	return nil
 }
 
-func (p *addonPage) likeliestMinor(ch, later *channel.Channel) kube.Version {
+// likeliestMinor prefers one on which the version can be installed from here, and now.
+func (p *addonPage) likeliestMinor(ch, later *channel.Channel, held func(channel.Pick) bool) kube.Version {
+	var unheld kube.Version
 	for _, ch := range []*channel.Channel{ch, later} {
 		for _, minor := range p.Minors {
-			if e := p.Cluster.on(minor).pick(ch, p.Name); e != nil && (!p.Chosen || p.Version.has(e)) {
+			switch e := p.Cluster.on(minor).pick(ch, p.Name); {
+			case e == nil, p.Chosen && !p.Version.has(e):
+			case held(e.Pick(p.Name)):
 				return minor
+			default:
+				unheld = cmp.Or(unheld, minor)
 			}
 		}
+	}
+	if !unheld.IsZero() {
+		return unheld
 	}
 	if i := slices.IndexFunc(p.Minors, p.Version.Kubernetes().Contains); i >= 0 {
 		return p.Minors[i]
@@ -198,10 +207,13 @@ func (p *addonPage) setGrid(ch *channel.Channel, all bool) {
 			Name: v.Name(), Link: asked.link(p.Address, "version", v.Name()),
 			Current: v.has(p.Entry), Description: fits.String(), Badges: v.Badges(),
 		}
-		if v.Yanked() != nil {
+		switch {
+		case v.Yanked() != nil:
 			r.Description = v.Yanked().Reason
-		} else if v[0].Halt != nil {
+		case v[0].Halt != nil:
 			r.Description = v[0].Halt.Reason
+		case fits.Equal(kube.Any()):
+			r.Description = "any Kubernetes"
 		}
 		r.Bars = bars(p.Grid.Columns, func(minor kube.Version) cell {
 			link := p.Cluster.on(minor).link(p.Address, "version", v.Name())

@@ -187,7 +187,7 @@ func (s *site) partsOf(ctx context.Context, addon string, picks []channel.Pick) 
 }
 
 // relocate gives an image as the server's manifests name it.
-func (s *site) relocate(ref string) string { return manifest.Relocate(ref, s.opts.ImageRegistry) }
+func (s *site) relocate(ref string) string { return bundle.RelocateImage(ref, s.opts.ImageRegistry) }
 
 func (s *site) readContents(ctx context.Context, pick channel.Pick, into *contents) error {
 	data, err := s.catalog.Cached(ctx, "contents "+string(pick.Digest), func(ctx context.Context) ([]byte, error) {

@@ -32,6 +32,9 @@ type diffPage struct {
 	Images   []imageChange
 	Required []requiredChange
 
+	// VariantsFor is the Kubernetes version whose variants are compared, if not all are.
+	VariantsFor string
+
 	Added, Changed, Removed int
 	Shown                   []shownObject
 	// Cut marks a page that leaves something out, and Command prints the rest.
@@ -67,10 +70,19 @@ func (s *site) diffPage(r *http.Request, f *frame) (any, error) {
 	f.Title = name + " " + p.Old.Name() + " → " + p.New.Name()
 	kubernetes := p.commonKubernetes(ch)
 	from, to := p.Old.variantFor(kubernetes), p.New.variantFor(kubernetes)
-	p.Command = f.Auth.bundlectl("diff", name+"@"+from.Version, name+"@"+to.Version, "--channel", ch.Head.Channel)
+	p.Command = f.Auth.bundlectl("diff", name+"@"+p.Old.Name(), name+"@"+p.New.Name(), "--channel", ch.Head.Channel)
 
 	var err error
-	p.Report, err = s.compare(r.Context(), name, from, to)
+	hasVariants := len(p.Old) > 1 || len(p.New) > 1
+	if hasVariants && p.Cluster.Kubernetes.IsZero() {
+		p.Report, _ = s.compare(r.Context(), name, p.Old, p.New) // they may be too large, or not all mirrored
+	}
+	if p.Report == nil {
+		p.Report, err = s.compare(r.Context(), name, only(from), only(to))
+		if hasVariants {
+			p.VariantsFor, p.Cut = kubernetes.String(), true
+		}
+	}
 	if errors.Is(err, errTooLarge) {
 		p.Cut = true
 		return p, nil
@@ -122,21 +134,33 @@ func (p *diffPage) commonKubernetes(ch *channel.Channel) kube.Version {
 	return cmp.Or(p.Cluster.Kubernetes, minors[i])
 }
 
+// only returns one variant as a version, or nil for nil.
+func only(e *channel.Entry) version {
+	if e == nil {
+		return nil
+	}
+	return version{*e}
+}
+
 // compare takes nil for a side on which the add-on is absent.
-func (s *site) compare(ctx context.Context, addon string, from, to *channel.Entry) (*diff.Report, error) {
-	return decode(ctx, s, func() (_ *diff.Report, err error) {
-		sides := [2]diff.Side{{Bundle: &bundle.Bundle{}}, {Bundle: &bundle.Bundle{}}}
-		for i, e := range []*channel.Entry{from, to} {
-			if e == nil {
-				continue
+func (s *site) compare(ctx context.Context, addon string, from, to version) (*diff.Report, error) {
+	return decode(ctx, s, func() (*diff.Report, error) {
+		var sides [2]diff.Side
+		var parsed []*bundle.Bundle
+		for i, v := range []version{from, to} {
+			side := diff.Side{Label: addon, Bundle: &bundle.Bundle{}, Kubernetes: v.Kubernetes()}
+			for _, e := range slices.Backward(v) {
+				b, err := s.catalog.Bundle(ctx, e.Pick(addon))
+				if err != nil {
+					return nil, err
+				}
+				parsed = append(parsed, b)
+				if tooLarge(parsed...) {
+					return nil, errTooLarge
+				}
+				side.Bundle, side.Variants = b, append(side.Variants, b)
 			}
-			sides[i] = diff.Side{Label: addon + "@" + e.Version, Kubernetes: e.Kubernetes}
-			if sides[i].Bundle, err = s.catalog.Bundle(ctx, e.Pick(addon)); err != nil {
-				return nil, err
-			}
-			if tooLarge(sides[0].Bundle, sides[1].Bundle) {
-				return nil, errTooLarge
-			}
+			sides[i] = side
 		}
 		return diff.Compare(sides[0], sides[1])
 	})
@@ -185,7 +209,7 @@ func (s *site) addRequired(ctx context.Context, f *frame, p *diffPage, had, has 
 			change.Link = withQuery(change.Link+"/diff", "from", change.From, "to", change.To)
 		}
 		p.Required = append(p.Required, change)
-		report, err := s.compare(ctx, name, from, to)
+		report, err := s.compare(ctx, name, only(from), only(to))
 		switch {
 		case errors.Is(err, errTooLarge):
 			p.Warnings = append(p.Warnings, name+" is too large for this page, and is not counted.")

@@ -50,7 +50,11 @@ func (m memory) Bundle(_ context.Context, pick channel.Pick) (*bundle.Bundle, er
 	if err = errors.Join(err, m.err); err != nil {
 		return nil, err
 	}
-	return bundle.New(bundle.Metadata{Name: pick.Name, Version: pick.Version}, objects, bundle.Options{})
+	meta := bundle.Metadata{Name: pick.Name, Version: pick.Version}
+	if bundle.BaseVersion(pick.Version) != pick.Version {
+		meta.Variant = m.channels[0].Entry(pick.Name, pick.Version).Kubernetes.String()
+	}
+	return bundle.New(meta, objects, bundle.Options{})
 }
 
 func (m memory) History(_ context.Context, head *channel.Head) iter.Seq2[*channel.Head, error] {
@@ -184,6 +188,7 @@ func TestVariantsAreShownAsOneVersion(t *testing.T) {
 		"/": "app2.0.0 1.16–1.34",
 		"/ui/stable/addons/app?version=1.0.0&kubernetes=1.29": "/1.29/app/all.yaml?version=1.0.0'",
 		"/ui/stable/addons/app?kubernetes=1.31":               "<1.32 shown here",
+		"/ui/stable/addons/app/diff":                          "- version: v1.0.0+0.k8s-1-16-0+ version: v2.0.0+0.k8s-1-16-0",
 		"/ui/stable/addons/app/diff?kubernetes=1.29":          "- version: v1.0.0+0.k8s-1-16-0+ version: v2.0.0+0.k8s-1-16-0",
 	} {
 		if text := textOf(get(c, address).Body.String()); !strings.Contains(text, want) {
