@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/addon"
+	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/cluster/apply"
 )
@@ -19,6 +21,7 @@ func newStatus(a *app) *cobra.Command {
 	var (
 		target  cluster.Options
 		files   []string
+		source  requestFlags
 		wait    bool
 		timeout time.Duration
 	)
@@ -28,7 +31,9 @@ func newStatus(a *app) *cobra.Command {
 		GroupID: groupCluster,
 		Long: `Status gives each add-on one Healthy condition, with the reason, and ends with
 status 0 only if all are healthy. With no add-on named, it reports on all that
-are installed. One that is named and not installed is not healthy.`,
+are installed. One that is named and not installed is not healthy.
+
+It asks the channel that each add-on came from whether its version is yanked.`,
 		Example: `  bundlectl status
   bundlectl status -f addons.yaml --wait --timeout 10m`,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -56,6 +61,7 @@ are installed. One that is named and not installed is not healthy.`,
 			if err != nil {
 				return err
 			}
+			markYanked(cmd.Context(), a, &source, status)
 			if len(status.Addons) == 0 {
 				a.notef("there are no add-ons to report on")
 			}
@@ -73,9 +79,31 @@ are installed. One that is named and not installed is not healthy.`,
 	}
 	addKubeconfigFlags(cmd, &target)
 	addListFlag(cmd, &files)
+	source.trustFlags.add(cmd)
+	cmd.Flags().StringVar(&source.catalog, "catalog", "",
+		"look for yanks in the catalog at this `address` (default: the one that each add-on came from)")
 	cmd.Flags().BoolVar(&wait, "wait", false, "wait until the add-ons are healthy, or one has failed")
 	cmd.Flags().DurationVar(&timeout, "timeout", 5*time.Minute, "the longest `time` to wait")
 	return cmd
+}
+
+// markYanked fails nothing: health is reported also where the catalog is out of reach.
+func markYanked(ctx context.Context, a *app, source *requestFlags, status *apply.Status) {
+	var records []addon.Record
+	for _, installed := range status.Addons {
+		installed.Catalog = cmp.Or(source.catalog, installed.Catalog)
+		records = append(records, installed.Record)
+	}
+	err := source.withSources(ctx, a, func(sources choose.Sources) error {
+		yanks, err := choose.Yanked(ctx, records, sources)
+		for i, installed := range status.Addons {
+			status.Addons[i].Yanked = yanks[installed.Name]
+		}
+		return err
+	})
+	if err != nil {
+		a.notef("cannot tell whether a version is yanked (--catalog gives another address): %v", err)
+	}
 }
 
 func printStatus(p *printer, status *apply.Status) {
@@ -87,6 +115,9 @@ func printStatus(p *printer, status *apply.Status) {
 		reason := health.Message
 		if !health.Healthy() {
 			reason = health.Reason + ": " + reason
+		}
+		if addon.Yanked != nil {
+			reason += "; this version is yanked: " + addon.Yanked.Reason
 		}
 		if addon.Failed != nil {
 			reason += "; " + addon.Failed.String()

@@ -52,15 +52,18 @@ func refuseEmpty(cmd *cobra.Command, args []string) (err error) {
 	return err
 }
 
+// isGroup reports whether a command only holds others, and takes no arguments of its own.
+func isGroup(cmd *cobra.Command) bool { return cmd.HasSubCommands() && cmd.Use == cmd.Name() }
+
 // refuseUnknownCommands makes a misspelt subcommand an error at every level.
 // Below the top, cobra would answer one with help and status 0.
 func refuseUnknownCommands(cmd *cobra.Command) {
-	if !cmd.HasSubCommands() {
+	if !isGroup(cmd) {
 		return
 	}
 	// The flags of a misspelt command are unknown too, and are not the mistake.
 	cmd.SetFlagErrorFunc(func(failed *cobra.Command, err error) error {
-		if failed.HasSubCommands() && failed.Flags().NArg() > 0 {
+		if isGroup(failed) && failed.Flags().NArg() > 0 {
 			return unknownCommand(failed, failed.Flags().Arg(0))
 		}
 		return explainFlagError(failed, err)
@@ -84,7 +87,7 @@ func unknownHelpTopic(cmd *cobra.Command) error {
 	if cmd.Name() == "help" {
 		cmd, rest, _ = cmd.Root().Find(rest) // it fails only where Args is unset
 	}
-	if cmd.HasSubCommands() && len(rest) > 0 {
+	if isGroup(cmd) && len(rest) > 0 {
 		return unknownCommand(cmd, rest[0])
 	}
 	return nil

@@ -142,6 +142,9 @@ func (s *site) needsEveryRule(name string) {
 	}
 	for _, role := range s.roles(name) {
 		for i, rule := range role.Rules {
+			if slices.Equal(rule.Verbs, []string{"list"}) {
+				continue // these keep an upgrade from harming pods, and an install does without
+			}
 			set(role, slices.Delete(slices.Clone(role.Rules), i, i+1))
 			s.awaitRule(name, role, rule, false)
 			result := s.ctl("apply", name, account)

@@ -93,7 +93,7 @@ func (rel *release) checkHelmReleases(ctx context.Context) error {
 			return err
 		}
 		for _, orphan := range orphans {
-			if adopted {
+			if adopted && !rel.afterHooks {
 				reason := fmt.Sprintf("%s has it and the add-on does not, so nothing will manage it", release)
 				rel.result.Changes = append(rel.result.Changes, Change{Ref: orphan, Action: Orphaned, Reason: reason})
 			}

@@ -83,17 +83,7 @@ func (rel *release) buildObjects() (first error) {
 		byID[o.ID()], rel.objects = o, append(rel.objects, o)
 		rel.hasVolumes = rel.hasVolumes || o.isVolume() || source.Get("spec", "volumeClaimTemplates") != nil
 	}
-	declared, _ := json.Marshal(rel.addon.Secrets)
-	_ = json.Unmarshal(declared, &rel.secrets)
-	for i, secret := range rel.secrets {
-		ref := secretRef(secret)
-		if byID[ref.ID()] == nil { // else the bundle has one for us to fill
-			byID[ref.ID()] = objectFor(ref.stub())
-			byID[ref.ID()].declaredOnly = true
-			rel.objects = append(rel.objects, byID[ref.ID()])
-		}
-		byID[ref.ID()].generate = &rel.secrets[i]
-	}
+	rel.addGeneratedSecrets()
 	contents := []any{rel.addon.Secrets}
 	for _, o := range rel.objects {
 		contents = append(contents, o.want.Object)
@@ -110,6 +100,12 @@ func (rel *release) buildObjects() (first error) {
 			setMeta(o.want, "labels", AddonLabel, rel.addon.Name)
 		}
 		ssautils.RemoveCABundleFromCRD(o.want) // the server refuses a placeholder there
+	}
+	manifests := rel.manifests()
+	for _, field := range rel.addon.Ignore {
+		if i := field.Index(manifests); i >= 0 {
+			rel.objects[i].ignore = append(rel.objects[i].ignore, field.Path)
+		}
 	}
 	return first
 }
@@ -140,10 +136,7 @@ func (rel *release) newObject(source manifest.Object) (*object, error) {
 	if o.is("rbac.authorization.k8s.io", "ClusterRole") && source.Get("aggregationRule") != nil {
 		delete(u.Object, "rules") // a controller fills them in, and "rules: []" would empty them again
 	}
-	if o.isSecret() {
-		err = foldStringData(o)
-	}
-	return o, err
+	return o, foldStringData(o.content())
 }
 
 // namespaced asks the cluster, or for a kind that is yet to come, its CRD.
@@ -172,11 +165,14 @@ func (rel *release) namespaced(o manifest.Object) (bool, error) {
 // foldStringData moves a Secret's stringData to data, since the server keeps no
 // record of who set the former and would never remove such a key. It checks the
 // values here because the server's complaint would quote them.
-func foldStringData(o *object) error {
+func foldStringData(o manifest.Object) error {
+	if !RefOf(o).isSecret() {
+		return nil
+	}
 	data := map[string]any{}
 	for _, field := range []string{"data", "stringData"} {
-		values, ok := o.want.Object[field].(map[string]any)
-		if !ok && o.want.Object[field] != nil {
+		values, ok := o.Content[field].(map[string]any)
+		if !ok && o.Content[field] != nil {
 			return fmt.Errorf("%s: %s must be a mapping", o, field)
 		}
 		for key, value := range values {
@@ -191,10 +187,10 @@ func foldStringData(o *object) error {
 			}
 			data[key] = text
 		}
-		delete(o.want.Object, field)
+		delete(o.Content, field)
 	}
 	if len(data) > 0 {
-		o.want.Object["data"] = data
+		o.Content["data"] = data
 	}
 	return nil
 }

@@ -42,6 +42,12 @@ func testNewCluster(t *testing.T) {
 			"disowned": testKeptObjectsLoseTheirOwner, "holders": testKeptObjectsKeepWhatHoldsThem, "unlocks": testSecretOutlastsDroppedVolume,
 			"stateful": testStatefulSetThatOwnsItsClaims, "rights": testKeptObjectsNeedNoRights, "taker": testFailedTaker,
 			"strategy": testStrategies, "late": testLateDiscovery,
+			"clashes": testClashes, "port": testEditedPort, "versions": testResourceVersions, "nulls": testNulls,
+			"nodeports": testNodePorts, "homeless": testMissingNamespace, "quiet": testUnchangedObjectsAreNotSent,
+			"blanks": testPlaceholders, "filled": testAdoptingAFilledSecret, "scalers": testOtherAutoscalers,
+			"drift": testRevertedFields, "restarts": testRestarts, "norestart": testAdoptionRestartsNothing,
+			"ignored": testIgnoredFields, "hooked": testGeneratedHookSecret,
+			"resumed": testRestartOutlastsAKill, "policy": testOwnPolicy, "patient": testPruneWaitsForHealth,
 		} {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()

@@ -31,7 +31,9 @@ func (rel *release) buildHooks() (stashes []manifest.Object, err error) {
 		if !o.isNamespace() {
 			setMeta(o.want, "labels", AddonLabel, rel.addon.Name)
 		}
-		rel.hooks = append(rel.hooks, o.content())
+		if !rel.generates(o.Ref) {
+			rel.hooks = append(rel.hooks, o.content())
+		}
 	}
 	_, stashes = hooks.Keep(rel.hooks)
 	return stashes, nil

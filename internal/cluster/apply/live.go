@@ -84,6 +84,7 @@ func (rel *release) checkOwners(ctx context.Context) error {
 // adaptToLive edits the manifests for what the cluster has, and finds those that need no write.
 func (rel *release) adaptToLive(ctx context.Context) error {
 	rel.setOwners()
+	entries := rel.inv.byID()
 	existing := filter(rel.objects, func(o *object) bool { return o.live != nil })
 	for _, o := range existing {
 		scaled, err := rel.isAutoscaled(ctx, o)
@@ -93,12 +94,11 @@ func (rel *release) adaptToLive(ctx context.Context) error {
 		if scaled {
 			o.ignore = append(o.ignore, "/spec/replicas")
 		}
-		o.yieldFields()
+		o.yieldFields(entries[o.ID()].Generated)
 	}
 	rel.findAdmission()
-	entries := rel.inv.byID()
 	for _, o := range existing {
-		if o.isWorkload() {
+		if o.isWorkload() && rel.restoring == nil { // a snapshot has the very template of the pods that were healthy
 			rel.keepChecksums(o, entries[o.ID()])
 			o.keepRestart(entries[o.ID()])
 		}

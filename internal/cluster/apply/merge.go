@@ -66,14 +66,14 @@ func (rel *release) dryRunApply(ctx context.Context, o *object) (*unstructured.U
 		return after, nil
 	}
 	o.migrate = o.migrate || err != nil && !apierrors.IsInvalid(err)
-	after, err = rel.dryRunMerge(ctx, o)
+	after, err = rel.patchMerged(ctx, o, client.DryRunAll)
 	for _, siblings := range []bool{false, true} {
 		before := o.clashes
 		for _, path := range invalidFields(err) {
 			o.clashes = o.clashes.Union(fields.Compare(o.want, o.live).Clashes(path, siblings).Difference(o.left))
 		}
 		if !o.clashes.Equals(before) {
-			after, err = rel.dryRunMerge(ctx, o)
+			after, err = rel.patchMerged(ctx, o, client.DryRunAll)
 		}
 	}
 	if err != nil {
@@ -82,15 +82,17 @@ func (rel *release) dryRunApply(ctx context.Context, o *object) (*unstructured.U
 	return after, err
 }
 
-// dryRunMerge has the server check and default the object as it would be after a takeover and an apply.
-func (rel *release) dryRunMerge(ctx context.Context, o *object) (*unstructured.Unstructured, error) {
+// patchMerged sends, as a plain patch, the object as it is to be after a takeover and an apply.
+func (rel *release) patchMerged(
+	ctx context.Context, o *object, opts ...client.PatchOption,
+) (*unstructured.Unstructured, error) {
 	var merged *unstructured.Unstructured
 	err := rel.withFreshLive(ctx, o, func() error {
 		taken := o.live.DeepCopy()
 		entries, _ := rel.managedFields(o)
 		taken.SetManagedFields(entries)
 		merged = fields.Merge(o.want, taken, rel.managerOf(o))
-		return rel.client.Patch(ctx, merged, client.MergeFrom(o.live), client.DryRunAll)
+		return rel.client.Patch(ctx, merged, lockedMergeFrom(o.live), append(opts, client.FieldOwner(patchManager))...)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", o, err)
@@ -149,7 +151,7 @@ func lockedMergeFrom(live *unstructured.Unstructured) client.Patch {
 
 // withFreshLive reads an object again and calls do, until nobody else writes in between.
 func (rel *release) withFreshLive(ctx context.Context, o *object, do func() error) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := rel.getAs(ctx, o.Ref, o.kind())
 		if err != nil {
 			return err

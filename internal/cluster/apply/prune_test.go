@@ -316,4 +316,6 @@ func testOldCluster(t *testing.T) {
 	}
 	f.did(newFixture(t, server, "old").apply(Options{}, v2))
 	testRacingRuns(newFixture(t, server, "raced"))
+	testCRDFromV1beta1(t, server)
+	testClashes(newFixture(t, server, "clashes"))
 }

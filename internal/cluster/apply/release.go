@@ -20,7 +20,6 @@ type release struct {
 	result *Result
 	inv    *Inventory
 
-	secrets []bundle.Secret
 	objects []*object
 	byID    map[manifest.ID]*object
 	// dropped holds the live workloads, Services and admission objects that this version lacks.
@@ -197,6 +196,7 @@ func (rel *release) listObjects() {
 		entry.Restart, entry.Checksums = o.restart, o.checksums
 		if i, listed := index[o.ID()]; listed {
 			entry.Ran = inv.Objects[i].Ran
+			entry.Generated = entry.Generated || rel.restoring != nil && inv.Objects[i].Generated
 			if o.upToDate || !rel.changing { // else it would hide a write by a run that is killed
 				entry.Fingerprint = inv.Objects[i].Fingerprint
 			}

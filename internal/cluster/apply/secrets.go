@@ -11,19 +11,43 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"bundlectl.dev/internal/cluster/fields"
+	"bundlectl.dev/internal/cluster/hooks"
 	"bundlectl.dev/internal/cluster/secrets"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
+func (rel *release) generates(ref Ref) bool {
+	return slices.ContainsFunc(rel.addon.Secrets, func(s bundle.Secret) bool { return secretRef(s) == ref })
+}
+
+// addGeneratedSecrets gives each generated Secret an object. One that the bundle
+// has as a hook is an ordinary object here, since its values are made only once.
+func (rel *release) addGeneratedSecrets() {
+	for i, secret := range rel.addon.Secrets {
+		ref := secretRef(secret)
+		o := rel.byID[ref.ID()]
+		if o == nil {
+			o = objectFor(ref.stub())
+			o.declaredOnly = true
+			for _, hook := range filter(rel.addon.Hooks, func(hook manifest.Object) bool { return hook.Name() == ref.Name }) {
+				if built, err := rel.newObject(hook); err == nil && built.Ref == ref {
+					o = built
+				}
+			}
+			rel.byID[ref.ID()], rel.objects = o, append(rel.objects, o)
+		}
+		o.generate = &rel.addon.Secrets[i]
+	}
+}
+
 // generateSecrets puts the values of generated Secrets, old or new, in their
 // manifests and wherever else they go. It writes nothing.
 func (rel *release) generateSecrets(ctx context.Context) error {
 	var all []*secrets.Secret
-	for _, spec := range rel.secrets {
+	for _, spec := range rel.addon.Secrets {
 		s, err := rel.storedSecret(ctx, rel.byID[secretRef(spec).ID()])
 		if err != nil {
 			return err
@@ -113,24 +137,22 @@ func (o *object) fill(s *secrets.Secret) {
 	if o.live != nil {
 		live = decode[corev1.Secret](o.live)
 	}
-	for _, key := range s.Keys() {
-		value, has := s.Data[key]
-		o.generated = o.generated || !bytes.Equal(value, live.Data[key])
-		if certKey := s.Certificate != nil && !slices.ContainsFunc(s.Random, hasKey(key)); has && !(certKey && s.Foreign) {
-			o.want.Object = o.content().With(manifest.JoinPath("/data", key), base64.StdEncoding.EncodeToString(value)).Content
-		}
+	keys := s.Keys()
+	if s.Foreign {
+		keys = bundle.Secret{Random: s.Random}.Keys()
+	}
+	for _, key := range keys {
+		o.generated = o.generated || !bytes.Equal(s.Data[key], live.Data[key])
+		value := base64.StdEncoding.EncodeToString(s.Data[key])
+		o.want.Object = o.content().With(manifest.JoinPath("/data", key), value).Content
 	}
 	switch {
 	case o.want.Object["type"] != nil:
 	case o.live != nil:
 		o.want.Object["type"] = string(live.Type)
-	case s.Data[corev1.TLSCertKey] != nil && slices.Contains(s.Keys(), corev1.TLSPrivateKeyKey) && o.declaredOnly:
+	case o.declaredOnly && slices.Contains(keys, corev1.TLSCertKey) && slices.Contains(keys, corev1.TLSPrivateKeyKey):
 		o.want.Object["type"] = string(corev1.SecretTypeTLS)
 	}
-}
-
-func hasKey(key string) func(bundle.Random) bool {
-	return func(r bundle.Random) bool { return r.Key == key }
 }
 
 // copySecretValues makes the copies that the install plan asks for, and changes the checksums that follow the values.
@@ -138,13 +160,20 @@ func (rel *release) copySecretValues(all []*secrets.Secret) error {
 	data := func(spec bundle.Secret) map[string][]byte {
 		return all[slices.IndexFunc(all, func(s *secrets.Secret) bool { return secretRef(s.Secret) == secretRef(spec) })].Data
 	}
-	for i, injected := range bundle.InjectSecrets(rel.manifests(), rel.secrets, data) {
-		o := rel.objects[i]
-		o.want = &unstructured.Unstructured{Object: injected.Content}
-		if o.isSecret() {
-			if err := foldStringData(o); err != nil {
-				return err
-			}
+	injected := bundle.InjectSecrets(slices.Concat(rel.manifests(), rel.hooks), rel.addon.Secrets, data)
+	for _, o := range injected {
+		if err := foldStringData(o); err != nil {
+			return err
+		}
+	}
+	for i, o := range rel.objects {
+		o.want.Object = injected[i].Content
+	}
+	rel.hooks = injected[len(rel.objects):]
+	_, stashes := hooks.Keep(rel.hooks)
+	for _, stash := range stashes {
+		if data := stash.Get("data"); data != nil {
+			rel.byID[stash.ID()].want.Object["data"] = data
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/cluster/health"
+	"bundlectl.dev/pkg/channel"
 )
 
 // Status is the state of a cluster's add-ons.
@@ -33,6 +34,8 @@ type AddonStatus struct {
 	Objects int `json:"objects"`
 	// Failed is a change that has failed, and left this version in place.
 	Failed *Failure `json:"failed,omitempty"`
+	// Yanked says why the version has been withdrawn from its channel, where that could be asked.
+	Yanked *channel.Yank `json:"yanked,omitempty"`
 	// Conditions holds the Healthy condition.
 	Conditions []health.Condition `json:"conditions"`
 }

@@ -47,6 +47,11 @@ func isInvalid(err error) bool {
 // checkNamespaces refuses objects whose namespace neither the cluster nor the add-on has.
 func (rel *release) checkNamespaces(ctx context.Context) error {
 	checked := map[string]bool{"": true}
+	for _, hook := range rel.hooks {
+		if RefOf(hook).isNamespace() {
+			checked[hook.Name()] = true
+		}
+	}
 	for _, o := range rel.objects {
 		if o.isNamespace() {
 			checked[o.Name] = true

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/cluster/health"
@@ -138,6 +139,17 @@ func (rel *release) send(ctx context.Context, o *object) error {
 	if _, err := rel.dryRunApply(ctx, o); err != nil { // which works out what stands in the way
 		return err
 	}
+	err = rel.takeOverAndApply(ctx, o)
+	if !apierrors.IsInvalid(err) || o.live == nil {
+		return err
+	}
+	// The server's own merge is at fault: it turns a map that has been emptied into
+	// null, and puts back the defaults of the API version that a field was set in.
+	patched, err := rel.patchMerged(ctx, o)
+	if err != nil {
+		return err
+	}
+	o.live, o.clashes = patched, &fieldpath.Set{}
 	return rel.takeOverAndApply(ctx, o)
 }
 

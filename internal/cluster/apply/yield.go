@@ -20,7 +20,7 @@ func isOurManager(manager string) bool   { return strings.HasPrefix(manager, fie
 func isOtherManager(manager string) bool { return !isOurManager(manager) }
 
 // yieldFields edits a manifest so that applying it leaves to others what is theirs.
-func (o *object) yieldFields() {
+func (o *object) yieldFields(wasGenerated bool) {
 	top := fields.Compare(o.want, o.live)
 	for _, pointer := range o.ignore {
 		for _, f := range top.Find(pointer) {
@@ -29,7 +29,7 @@ func (o *object) yieldFields() {
 	}
 	if o.isSecret() { // its keys may be all that opens a disk or a database
 		for _, f := range top.Find("/data/*") {
-			if !f.InWant && (o.adopt || o.generate != nil) {
+			if !f.InWant && (o.adopt || o.generate != nil || wasGenerated) {
 				f.Leave(isOurManager, o.left)
 			}
 		}

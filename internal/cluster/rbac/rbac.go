@@ -100,6 +100,12 @@ func (d *derivation) addon(addon *addon.Addon) error {
 		} else {
 			d.allow(r, manage...)
 		}
+		if o.Group() == "apps" { // for what its pods use and how they do, and for who scales it
+			d.allow(right{namespace: r.namespace, resource: "pods"}, "list")
+		}
+		if o.Group() == "apps" && o.Kind() != "DaemonSet" {
+			d.allow(right{namespace: r.namespace, group: "autoscaling", resource: "horizontalpodautoscalers"}, "list")
+		}
 		if kinds.IsNamespace(o.ID()) {
 			d.namespaces[o.Name()] = true
 		}

@@ -20,18 +20,6 @@ type Secret struct {
 	KnownCAs []byte
 }
 
-// Keys returns the keys whose values are generated.
-func (s *Secret) Keys() (keys []string) {
-	for _, r := range s.Random {
-		keys = append(keys, r.Key)
-	}
-	if s.Certificate != nil {
-		cert, key, ca := s.Certificate.Keys()
-		keys = append(keys, cert, key, ca)
-	}
-	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
-}
-
 // Complete gives the Secrets the values that they lack. It changes no value that
 // they have, but for a certificate whose names have changed or whose expiry is near.
 func Complete(all []*Secret, now time.Time) error {

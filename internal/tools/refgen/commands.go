@@ -44,7 +44,7 @@ func generateCommands() []byte {
 		for _, sub := range cmd.Commands() {
 			visit(sub)
 		}
-		if cmd.HasSubCommands() {
+		if cmd.HasSubCommands() && cmd.Use == cmd.Name() {
 			return
 		}
 		name := strings.TrimPrefix(cmd.CommandPath(), "bundlectl ")

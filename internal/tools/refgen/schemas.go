@@ -24,6 +24,7 @@ import (
 	"bundlectl.dev/internal/catalog/verify"
 	"bundlectl.dev/internal/cli"
 	"bundlectl.dev/internal/cluster/apply"
+	"bundlectl.dev/internal/cluster/helm"
 	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/internal/fleet/channelsync"
 	"bundlectl.dev/internal/server"
@@ -59,6 +60,7 @@ var written = map[string]any{
 	"FleetPlan":      fleet.Plan{},
 	"FleetStatus":    fleet.Status{},
 	"GCReport":       gc.Report{},
+	"HelmImport":     helm.Export{},
 	"ImportReport":   cli.ImportReport{},
 	"InitReport":     cli.InitReport{},
 	"InstallReport":  apply.Report{},
