@@ -49,7 +49,7 @@ Running it again changes nothing.
   declarative     a directory with the channels/ and packages/ of an operator
                   built on kubebuilder-declarative-pattern; channels keep their names
   kops            an Addons file, its URL, or a directory of them; ranges are kept,
-                  and variants of one version become build metadata
+                  and entries of one version become its variants
   cluster-bundle  a Component, a Bundle, a builder of one, or a directory of them;
                   a Bundle becomes a set`,
 		Example: `  bundlectl import declarative ./dashboard-operator ./catalog

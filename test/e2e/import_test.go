@@ -42,7 +42,7 @@ func TestImportTakesAllOfTheLegacyCorpusButWhatIsNamedHere(t *testing.T) {
 			"coredns.addons.k8s.io: absent", "kubelet-api.rbac.addons.k8s.io: absent", "limit-range.addons.k8s.io: absent", "dns-controller.addons.k8s.io: absent",
 			"node-termination-handler.aws: absent", "storage-aws.addons.k8s.io: absent", "aws-cloud-controller.addons.k8s.io: absent", "aws-ebs-csi-driver.addons.k8s.io: absent",
 		}, map[[2]string]string{
-			{"metrics-server", "1.15"}: "0.3.6+pre-k8s-1-16", {"metrics-server", "1.16"}: "0.3.6+k8s-1-16", {"metrics-server", "1.22"}: "nothing",
+			{"metrics-server", "1.15"}: "0.3.6+0.k8s-0-0-0", {"metrics-server", "1.16"}: "0.3.6+0.k8s-1-16-0", {"metrics-server", "1.22"}: "nothing",
 			{"kubernetes-dashboard", "1.7"}: "1.7.1", {"kubernetes-dashboard", "1.9"}: "1.8.3", {"kubernetes-dashboard", "1.15"}: "1.10.1", {"kubernetes-dashboard", "1.18"}: "2.0.1",
 			{"kubernetes-dashboard", "1.17"}: "nothing", // 1.10.1 declares it, but uses apps/v1beta2
 		}},

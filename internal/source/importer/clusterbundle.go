@@ -209,3 +209,10 @@ func (in *importer) take(item publish.Item) (version string, err error) {
 		}
 	}
 }
+
+func withBuild(version, label string) string {
+	if strings.Contains(version, "+") {
+		return version + "." + label
+	}
+	return version + "+" + label
+}

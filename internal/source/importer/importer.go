@@ -131,6 +131,11 @@ func (in *importer) build(meta bundle.Metadata, objects []manifest.Object) (publ
 	if err != nil {
 		return publish.Item{}, err
 	}
+	if meta.Variant != "" {
+		if _, err := kube.Effective(meta.Variant, objects); err != nil {
+			return publish.Item{}, err
+		}
+	}
 	compatibility, err := kube.Effective(meta.Kubernetes, objects)
 	item := publish.Item{Bundle: b, Compatibility: &compatibility, Channels: in.opts.Channels}
 	if len(item.Channels) == 0 {

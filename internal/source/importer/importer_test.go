@@ -38,7 +38,7 @@ func write(t *testing.T, files map[string]string) string {
 func outline(plan *importer.Plan) (lines []string) {
 	for _, item := range plan.Items {
 		c := item.Bundle.Config
-		line := fmt.Sprintf("%s@%s %v %s", c.Name, c.Version, item.Channels, c.Kubernetes)
+		line := fmt.Sprintf("%s@%s %v %s", c.Name, c.Version, item.Channels, strings.TrimSuffix(c.Kubernetes+": "+c.Variant, ": "))
 		if len(c.Requires) > 0 {
 			line += fmt.Sprint("requires ", c.Requires)
 		}
@@ -93,14 +93,16 @@ func TestKopsKeepsRangesAndMarksVariants(t *testing.T) {
 			"  - {version: 3.0.0, manifest: gone.yaml}\n" +
 			"  - {version: 4.0.0, manifest: a.yaml, kubernetesVersion: soon}\n" +
 			"  - {version: 5.0.0, manifest: ../private.yaml}\n" +
-			"  - {version: 6.0.0}\n",
+			"  - {version: 6.0.0}\n  - {version: 8.0.0, manifest: a.yaml}\n  - {version: 8.0.0, manifest: b.yaml}\n",
 		"channel/a.yaml": configMap("a"), "channel/b.yaml": configMap("b"), "private.yaml": configMap("p"),
 	})
 	plan := requireOutline(t, "kops", filepath.Join(dir, "channel", "addon.yaml"), importer.Options{Version: "7"},
-		"dns@1.10.0+pre-1-25 [stable] <1.25.0", "dns@1.10.0+k8s-1-25 [stable] >=1.25.0 !=1.26.3",
-		// Both fit 1.31, where kops applies the later: so that must be the newer.
-		"dns@2.0.0+1.z [stable]", "dns@2.0.0+2.a [stable] =1.30.1 || 1.31.x",
-		"plain@7.0.0 [stable]", "dns@3.0.0: absent", "dns@4.0.0: invalid", "dns@5.0.0: invalid", "dns@6.0.0: invalid")
+		"dns@1.10.0+0.k8s-0-0-0 [stable] <1.26.3 || >=1.26.4: <1.25",
+		"dns@1.10.0+0.k8s-1-25-0 [stable] <1.26.3 || >=1.26.4: >=1.25 <1.26.3 || >=1.26.4",
+		// Both fit 1.31, where kops applies the later.
+		"dns@2.0.0+0.k8s-0-0-0 [stable] *: <1.30.1 || >=1.30.2 <1.31 || >=1.32",
+		"dns@2.0.0+0.k8s-1-30-1 [stable] *: >=1.30.1 <1.30.2 || >=1.31 <1.32",
+		"plain@7.0.0 [stable]", "dns@8.0.0 [stable]", "dns@3.0.0: absent", "dns@4.0.0: invalid", "dns@5.0.0: invalid", "dns@6.0.0: invalid")
 	if !strings.Contains(plan.Skipped[1].Reason, "addon.yaml:11: ") || !strings.Contains(strings.Join(plan.Notes, ""), "needsPKI") {
 		t.Errorf("got %+v and %q", plan.Skipped, plan.Notes)
 	}

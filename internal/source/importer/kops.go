@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
@@ -40,11 +39,13 @@ type kopsEntry struct {
 
 // kopsAddon is an entry on its way to becoming a bundle.
 type kopsAddon struct {
-	meta    bundle.Metadata
-	id      string
-	fits    kube.Range
-	objects []manifest.Object
-	err     error
+	meta bundle.Metadata
+	id   string
+	// fits is the entry's range, and offered the part that later entries leave it.
+	fits, offered kube.Range
+	replaced      bool
+	objects       []manifest.Object
+	err           error
 }
 
 func (in *importer) kops(ctx context.Context, source string) error {
@@ -63,16 +64,16 @@ func (in *importer) kops(ctx context.Context, source string) error {
 	if len(addons) == 0 {
 		return fmt.Errorf("%s holds no kops channel: one has \"kind: Addons\" and lists spec.addons", sourceName(source, files))
 	}
-	markVariants(addons)
-	for _, a := range addons {
+	for _, a := range in.markVariants(addons) {
 		if a.err == nil {
 			item, err := in.build(a.meta, a.objects)
-			if a.err = err; err == nil {
+			if err == nil {
 				in.Items = append(in.Items, item)
 				continue
 			}
+			a.err = err
 		}
-		if err := in.skip(ref(a.meta.Name, a.meta.Version), a.err); err != nil {
+		if err := in.skip(ref(a.meta.Name, bundle.BaseVersion(a.meta.Version)), a.err); err != nil {
 			return err
 		}
 	}
@@ -104,7 +105,7 @@ func (in *importer) kopsChannel(ctx context.Context, f file) (addons []*kopsAddo
 		}
 		for i, entry := range doc.Spec.Addons {
 			entry.Name = cmp.Or(entry.Name, doc.Metadata.Name)
-			a := &kopsAddon{id: entry.ID}
+			a := &kopsAddon{id: cmp.Or(entry.ID, entry.Manifest)}
 			if field, err := in.kopsEntry(ctx, f, entry, a); err != nil {
 				a.err = lines.Errorf(fmt.Sprintf("spec.addons[%d].%s", i, field), "%w", err)
 			}
@@ -174,54 +175,53 @@ func (in *importer) kopsManifest(ctx context.Context, from file, reference strin
 	return objects, err
 }
 
-var notInBuild = regexp.MustCompile(`[^a-z0-9]+`)
-
-// markVariants tells the entries of one version apart by build metadata. Skipped
-// entries count too, so that mending one does not rename the others.
-func markVariants(addons []*kopsAddon) {
-	variants := map[string][]*kopsAddon{}
+// markVariants makes the entries of one version its variants. Where several fit
+// a cluster, kops applies the last. Skipped entries count too, so that mending
+// one does not rename the others.
+func (in *importer) markVariants(addons []*kopsAddon) []*kopsAddon {
+	groups := map[string][]*kopsAddon{}
 	for _, a := range addons {
-		if key := ref(a.meta.Name, a.meta.Version); a.meta.Version != "" {
-			variants[key] = append(variants[key], a)
+		if key := ref(a.meta.Name, a.meta.Version); a.meta.Version != "" && !a.fits.IsEmpty() {
+			groups[key] = append(groups[key], a)
 		}
 	}
-	for _, group := range variants {
-		if len(group) == 1 {
-			continue
-		}
-		labels := make([]string, len(group))
-		for i, a := range group {
-			labels[i] = strings.Trim(notInBuild.ReplaceAllString(strings.ToLower(a.id), "-"), "-")
-		}
-		numbered := !labelsSuffice(group, labels)
-		for i, a := range group {
-			if numbered {
-				labels[i] = strings.TrimSuffix(strconv.Itoa(i+1)+"."+labels[i], ".")
+	for _, group := range groups {
+		var taken kube.Range
+		variants := 0
+		for _, a := range slices.Backward(group) {
+			a.offered, taken = without(a.fits, taken), taken.Union(a.fits)
+			a.replaced = a.offered.IsEmpty()
+			if !a.replaced {
+				variants++
 			}
-			a.meta.Version = withBuild(a.meta.Version, labels[i])
 		}
-	}
-}
-
-// labelsSuffice reports whether the labels are distinct and, where two variants
-// fit one cluster, make the later one the newer, as it is the one that kops applies.
-func labelsSuffice(group []*kopsAddon, labels []string) bool {
-	for later, a := range group {
-		if labels[later] == "" || slices.Index(labels, labels[later]) != later {
-			return false
-		}
-		for earlier, b := range group[:later] {
-			if !a.fits.Intersect(b.fits).IsEmpty() && bundle.CompareVersions("0.0.0+"+labels[later], "0.0.0+"+labels[earlier]) < 0 {
-				return false
+		for _, a := range group {
+			if variants > 1 && !a.replaced {
+				a.meta.Kubernetes, a.meta.Variant = taken.String(), a.offered.String()
+				a.meta.Version = bundle.VariantVersion(a.meta.Version, a.offered[0].From)
 			}
 		}
 	}
-	return true
+	return slices.DeleteFunc(addons, func(a *kopsAddon) bool {
+		if a.replaced {
+			in.notef("%s: the entry %q is left out, as later entries of that version cover its whole range",
+				ref(a.meta.Name, a.meta.Version), a.id)
+		}
+		return a.replaced
+	})
 }
 
-func withBuild(version, label string) string {
-	if strings.Contains(version, "+") {
-		return version + "." + label
+// without returns the releases that are in r and not in other.
+func without(r, other kube.Range) kube.Range {
+	for _, cut := range other {
+		var outside kube.Range
+		if !cut.From.IsZero() {
+			outside = append(outside, kube.Interval{Before: cut.From})
+		}
+		if !cut.Before.IsZero() {
+			outside = append(outside, kube.Interval{From: cut.Before})
+		}
+		r = r.Intersect(outside)
 	}
-	return version + "+" + label
+	return r
 }
