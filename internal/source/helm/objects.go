@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -52,6 +53,9 @@ var releaseEvents = []string{
 // parseTemplate takes the last of two keys of one name, as Helm does. Many
 // charts write a label twice, and their users cannot mend that.
 func parseTemplate(name string, text []byte) ([]manifest.Object, error) {
+	if bytes.Contains(text, []byte(bundle.PlaceholderPrefix)) {
+		return nil, fmt.Errorf("%s holds %q, which install plans keep for themselves", name, bundle.PlaceholderPrefix)
+	}
 	objects, err := manifest.ParseVerbatim(name, text)
 	if errors.Is(err, document.ErrDuplicateKey) {
 		objects, err = parseLastKeys(name, text)

@@ -92,9 +92,7 @@ func (c *Chart) apis(req Request) []string {
 		}
 	}
 	for _, api := range apis {
-		if isBuiltIn(api) {
-			apis = append(apis, exactPrefix+api)
-		}
+		apis = append(apis, servedPrefix+api)
 	}
 	return sortedSet(apis)
 }

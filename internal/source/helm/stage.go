@@ -178,7 +178,7 @@ func (c *Chart) prepare(limit *fetch.Reader, name string, data []byte) ([]byte, 
 	case strings.HasPrefix(file, "crds/"):
 	case strings.HasPrefix(file, "templates/"):
 		c.scanner.scan(name, string(data))
-		return exactBuiltIns(data), nil
+		return askOnlyServed(data), nil
 	case path.Ext(file) != ".md" && !strings.HasPrefix(file, "ci/"): // tpl can run any other file
 		c.scanner.scan(name, string(data))
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	gocmp "cmp"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -408,4 +409,35 @@ func TestHelmIsTheOracle(t *testing.T) {
 	}
 	t.Setenv("PATH", filepath.Dir(old))
 	_ = mustFail(t, dir, pack.Options{}, "v3.10.3", "older than 3.11")
+}
+
+// Each seed makes a chart whose fields, list items and objects hang on random formulas of four conditions.
+func TestRandomConditionsGiveWhatHelmDoes(t *testing.T) {
+	facts := []string{`(.Capabilities.APIVersions.Has "a.example/v1")`, `(.Capabilities.APIVersions.Has "b.example/v1/B")`, ".Values.flag", ".Values.host"}
+	for seed := range uint64(2) {
+		r := rand.New(rand.NewPCG(seed, 14))
+		formula := func() string {
+			p := r.Perm(len(facts))
+			a, b, c := facts[p[0]], facts[p[1]], facts[p[2]]
+			return "{{- if " + []string{a, "not " + a, "and " + a + " " + b, "or " + a + " " + b, "and " + a + " (not " + b + ")", "and " + a + " (or " + b + " " + c + ")"}[r.IntN(6)] + " }}\n"
+		}
+		text := deployment + "  template:\n    spec:\n      containers:\n      - name: app\n        image: app\n        args:\n        - --host={{ .Values.host }},{{ .Values.flag }}\n"
+		for i := range 3 {
+			text += fmt.Sprintf("%s        - --arg%d\n{{- end }}\n", formula(), i)
+		}
+		text += formula() + "        workingDir: /a\n{{- else }}\n        workingDir: /b\n{{- end }}\n"
+		text += formula() + "---\n" + configMap("c") + formula() + "data: {a: b}\n{{- end }}\n{{- end }}\n"
+		dir := only(t, "~1.30-0", files{
+			"templates/a.yaml": text,
+			"bundlectl.yaml":   chartSpec + "parameters: [{name: flag, type: boolean, default: false, chartValue: flag}, {name: host, optional: true, chartValue: host}]\n",
+		}).write(t)
+		result := mustPack(t, dir, pack.Options{})
+		for bits := range 16 {
+			pick := func(bit int, on, off string) string { return []string{off, on}[bits>>bit&1] }
+			apis := []string{pick(0, "a.example/v1", "none.example/v1"), pick(1, "b.example/v1/B", "none.example/v1")}
+			values := map[string]string{"flag": pick(2, "true", "false"), "host": pick(3, "h", "")}
+			requireAsHelm(t, dir, result, bundle.Inputs{Serves: bundle.ServesAPIs(apis), Values: values},
+				"--api-versions="+strings.Join(apis, ","), "--set=flag="+values["flag"]+",host="+values["host"])
+		}
+	}
 }

@@ -78,6 +78,10 @@ type recorder struct {
 // Record renders and compares. With no chart, it only finds the parameters' targets.
 func Record(ctx context.Context, in Input) (*Result, error) {
 	r := &recorder{Input: in, slots: make(chan struct{}, min(runtime.GOMAXPROCS(0), 8)), fixed: map[manifest.Ref]bool{}}
+	if i := slices.IndexFunc(in.Objects, hasPlaceholder); i >= 0 {
+		return nil, fmt.Errorf("%s: %s holds %q, which install plans keep for themselves",
+			in.Objects[i].Position(), in.Objects[i], bundle.PlaceholderPrefix)
+	}
 	var err error
 	if r.Objects, err = withTargets(in.Objects, in.Parameters); err != nil {
 		return nil, err
@@ -103,6 +107,10 @@ func Record(ctx context.Context, in Input) (*Result, error) {
 		return nil, err
 	}
 	return &Result{Variants: variants, Notes: sortedSet(r.notes)}, nil
+}
+
+func hasPlaceholder(o manifest.Object) bool {
+	return bytes.Contains(manifest.Encode([]manifest.Object{o}), []byte(bundle.PlaceholderPrefix))
 }
 
 func (r *recorder) notef(format string, args ...any) {

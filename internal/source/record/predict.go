@@ -1,0 +1,101 @@
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+	"slices"
+
+	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/kube"
+	"bundlectl.dev/pkg/manifest"
+)
+
+// record adds a change for whatever the plan does not yet predict under some conditions.
+func (m *model) record(ctx context.Context, when []bundle.Condition) (changed bool, _ error) {
+	change, objects, err := m.residue(ctx, m.base.with(when...))
+	if err != nil || len(change.Edits)+len(change.Secrets) == 0 {
+		return false, err
+	}
+	m.addHooks(objects)
+	m.plan.Changes = append(m.plan.Changes, change)
+	return true, nil
+}
+
+// residue returns the change from what the plan predicts for a scenario to what the charts render.
+func (m *model) residue(ctx context.Context, s scenario) (bundle.Change, []manifest.Object, error) {
+	change := bundle.Change{When: slices.Clone(s.when)}
+	snap, err := m.snapshot(ctx, s)
+	if err != nil {
+		return change, nil, err
+	}
+	predicted, secrets, err := m.plan.Expand(m.objects, s.holds)
+	if err != nil {
+		return change, nil, err
+	}
+	actual, literals := m.withChecksums(snap.objects), m.literals(s)
+	if len(manifest.Diff(filled(predicted, literals), filled(actual, literals), nil)) > 0 {
+		change.Edits = manifest.Diff(predicted, keepPlaceholders(predicted, actual, literals), m.order)
+	}
+	for _, want := range snap.secrets {
+		if !slices.ContainsFunc(secrets, func(s bundle.Secret) bool { return sameSecret(s, want, literals) }) {
+			change.Secrets = append(change.Secrets, want)
+		}
+	}
+	for _, old := range secrets {
+		if !slices.ContainsFunc(snap.secrets, func(s bundle.Secret) bool {
+			return sameSecret(bundle.Secret{Name: old.Name, Namespace: old.Namespace}, bundle.Secret{Name: s.Name, Namespace: s.Namespace}, literals)
+		}) {
+			change.Secrets = append(change.Secrets, bundle.Secret{Name: old.Name, Namespace: old.Namespace})
+		}
+	}
+	return change, actual, nil
+}
+
+func filled(objects []manifest.Object, values map[string]any) []manifest.Object {
+	objects = slices.Clone(objects)
+	for i := 0; i < len(objects) && len(values) > 0; i++ {
+		objects[i].Content, _ = bundle.Fill(objects[i].Content, values).(map[string]any)
+	}
+	return objects
+}
+
+// keepPlaceholders returns the actual objects, but the predicted form of those that differ only by filled-in values.
+func keepPlaceholders(predicted, actual []manifest.Object, values map[string]any) []manifest.Object {
+	actual = slices.Clone(actual)
+	for i, o := range filled(predicted, values) {
+		if j := slices.IndexFunc(actual, func(a manifest.Object) bool { return a.Ref() == o.Ref() }); j >= 0 && o.Equal(actual[j]) {
+			actual[j] = predicted[i]
+		}
+	}
+	return actual
+}
+
+// sameSecret passes over the checksums that a Secret moves, which a render shows only while they vary.
+func sameSecret(a, b bundle.Secret, values map[string]any) bool {
+	var forms [2]any
+	for i, s := range []bundle.Secret{a, b} {
+		s.Restarts = nil
+		data, _ := json.Marshal(s) // it holds only JSON's types
+		_ = json.Unmarshal(data, &forms[i])
+	}
+	return reflect.DeepEqual(bundle.Fill(forms[0], values), bundle.Fill(forms[1], values))
+}
+
+// firstMismatch names a place that the plan predicts wrongly for a Kubernetes version, or is empty.
+func (m *model) firstMismatch(ctx context.Context, version kube.Version) (field string, refusal error) {
+	for _, when := range m.checks {
+		change, _, err := m.residue(ctx, scenario{version, when})
+		switch {
+		case isRefusal(err) && len(when) > 0:
+			refusal = err
+		case err != nil:
+			return "", err
+		case len(change.Edits) > 0:
+			return change.Edits[0].Field.String(), nil
+		case len(change.Secrets) > 0:
+			return change.Secrets[0].String(), nil
+		}
+	}
+	return "", refusal
+}
