@@ -105,7 +105,7 @@ func (f *pullFlags) choose(ctx context.Context, a *app, r *reader, addon, versio
 	}
 	var picks []channel.Pick
 	for _, e := range slices.Backward(ch.Variants(addon, version)) {
-		if cluster.IsZero() || e.Kubernetes.Contains(cluster) {
+		if cluster.IsZero() || e.OfferedOn(cluster) {
 			picks = append(picks, e.Pick(addon))
 		}
 	}

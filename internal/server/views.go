@@ -132,7 +132,7 @@ func (s *Server) pinnedPick(r *request, route routes.Route) (channel.Pick, error
 	var variants []string
 	for _, name := range r.snap.names() {
 		for _, e := range r.snap.channels[name].Variants(route.Addon, route.Version) {
-			if !route.Kubernetes.IsZero() && e.Kubernetes.Contains(route.Kubernetes) {
+			if !route.Kubernetes.IsZero() && e.OfferedOn(route.Kubernetes) {
 				return e.Pick(route.Addon), nil
 			}
 			variant := fmt.Sprintf("%s is for Kubernetes %s", e.Version, e.Kubernetes)

@@ -63,7 +63,7 @@ func (ed *editor) open(addon string) error {
 		return err
 	}
 	for _, e := range list.Entries {
-		if unknown := e.Unknown(); len(unknown) > 0 {
+		if unknown := e.unknownFields(); len(unknown) > 0 {
 			return fmt.Errorf("%s@%s depends on the field %q, which this release does not know: %w",
 				addon, e.Version, unknown[0], ErrNewer)
 		}

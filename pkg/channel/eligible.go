@@ -44,7 +44,7 @@ func (e *Entry) obstacles(addon, cluster string, parse func(string) error) Obsta
 		found |= NotRolledOut
 	}
 	unparsed := func(r bundle.Requirement) bool { return parse(r.Version) != nil }
-	if len(e.Unknown()) > 0 || parse(e.UpgradeFrom) != nil || slices.ContainsFunc(e.Requires, unparsed) {
+	if len(e.unknownFields()) > 0 || parse(e.UpgradeFrom) != nil || slices.ContainsFunc(e.Requires, unparsed) {
 		found |= Unreadable
 	}
 	return found
@@ -62,8 +62,8 @@ func (e *Entry) Explain(o Obstacles) string {
 		return fmt.Sprintf("is halted: %q", e.Halt.Reason)
 	case o&NotRolledOut != 0:
 		return fmt.Sprintf("is rolled out to %d%% of clusters", e.Percent())
-	case o&Unreadable != 0 && len(e.Unknown()) > 0:
-		return fmt.Sprintf("depends on the field %q, which this release does not know (upgrade bundlectl)", e.Unknown()[0])
+	case o&Unreadable != 0 && len(e.unknownFields()) > 0:
+		return fmt.Sprintf("depends on the field %q, which this release does not know (upgrade bundlectl)", e.unknownFields()[0])
 	case o&Unreadable != 0:
 		return "has a requirement that this release cannot read (upgrade bundlectl)"
 	}

@@ -83,6 +83,15 @@ type Fit struct {
 	Runs    kube.Range `json:"runs,omitempty"`
 }
 
+// OfferedOn reports whether the bundle is for a cluster's Kubernetes version. Of
+// variants that divide a minor, the minor alone gets that of its first patch, as from Helm.
+func (f Fit) OfferedOn(cluster kube.Version) bool {
+	if f.Variant != "" && cluster.Patch == kube.AnyPatch && f.Runs.Contains(cluster) {
+		cluster.Patch = 0
+	}
+	return f.Kubernetes.Contains(cluster)
+}
+
 // RunsOn returns the releases that the bundle works on. A variant is offered on
 // only a part of them.
 func (f Fit) RunsOn() kube.Range {
@@ -147,9 +156,9 @@ func checkVersion(version string) error {
 	return nil
 }
 
-// Unknown returns the critical fields that this release does not know. An entry
+// unknownFields returns the critical fields that this release does not know. An entry
 // that has any must not be picked.
-func (e *Entry) Unknown() []string {
+func (e *Entry) unknownFields() []string {
 	var unknown []string
 	for _, field := range e.Critical {
 		if !slices.Contains(entryFields(), field) {

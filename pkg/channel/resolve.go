@@ -74,6 +74,10 @@ func (s *solver) pickWarnings(n *node) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("%s is offered for clusters with these feature gates on: %s",
 			n, strings.Join(gates, ", ")))
 	}
+	if cluster := s.query.Kubernetes; !n.entry.Kubernetes.Contains(cluster) {
+		warnings = append(warnings, fmt.Sprintf("%s is the variant for Kubernetes %s, which is only a part of %s: "+
+			"give the patch version too", n, n.entry.Kubernetes, cluster))
+	}
 	candidates, _ := n.candidates()
 	for i := 0; &candidates[i] != n.entry; i++ {
 		newer := &candidates[i]

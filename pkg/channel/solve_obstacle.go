@@ -14,7 +14,7 @@ const (
 
 // obstacles returns why an entry is no candidate, whatever else is chosen.
 func (s *solver) obstacles(n *node, e *Entry) Obstacles {
-	if !e.Kubernetes.Contains(s.query.Kubernetes) {
+	if !e.OfferedOn(s.query.Kubernetes) {
 		return wrongKubernetes
 	}
 	found := e.obstacles(n.name, s.query.Cluster, func(versions string) error { return s.parse(versions).err })

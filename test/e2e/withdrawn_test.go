@@ -344,7 +344,7 @@ func TestPurgingOneBuildSparesTheRest(t *testing.T) {
 	p.do("push --channel stable " + p.source("a@1.0.1", "hunter2"))
 	p.do("push --channel stable " + p.source("b@1.0.0", "b", "requires: [{name: a, version: 1.0.0}]"))
 	p.try("purge a@1.0.0 --exact").Fails(1, "b@1.0.0", "--force")
-	p.do("purge a@1.0.0 --exact --force").Notes("a@1.0.1 has the very same")
+	p.do("purge a@1.0.0 --exact --force").Notes("has the very same: a@1.0.1")
 	p.do("pull a@1.0.1").Prints("hunter2")
 	p.try("push --repack "+leak).Fails(1, "same objects as a@1.0.0")
 	p.do("push --repack " + p.source("a@1.0.0", "clean")).Prints("a@1.0.0+1")

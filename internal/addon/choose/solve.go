@@ -255,13 +255,13 @@ func (r *resolver) installedEntry(ch *channel.Channel, q channel.Query, name str
 	if variants := ch.Variants(name, bundle.BaseVersion(record.Version)); len(variants) > 0 {
 		// It is the version that stays. Its variant follows the cluster.
 		if i := slices.IndexFunc(variants,
-			func(e channel.Entry) bool { return e.Kubernetes.Contains(q.Kubernetes) }); i >= 0 {
+			func(e channel.Entry) bool { return e.OfferedOn(q.Kubernetes) }); i >= 0 {
 			entry = variants[i]
 		} else if listed := ch.Entry(name, record.Version); listed != nil {
 			entry = *listed
 		}
 		switch {
-		case !entry.Kubernetes.Contains(q.Kubernetes):
+		case !entry.OfferedOn(q.Kubernetes):
 			why = "it is not meant for Kubernetes " + q.Kubernetes.String()
 		case !entry.OfferedTo(name, q.Cluster):
 			why = "its rollout does not include this cluster"

@@ -46,7 +46,7 @@ func usable(variants []channel.Entry, addon, cluster string) []channel.Entry {
 func (m *model) pick(name string, e *channel.Entry, from, to kube.Version) channel.Pick {
 	variants := usable(m.published.Variants(name, e.Version), name, m.Cluster)
 	runs := func(e channel.Entry) bool { return e.RunsOn().Contains(from) && e.RunsOn().Contains(to) }
-	offered := slices.IndexFunc(variants, func(e channel.Entry) bool { return e.Kubernetes.Contains(from) })
+	offered := slices.IndexFunc(variants, func(e channel.Entry) bool { return e.OfferedOn(from) })
 	if len(variants) < 2 || offered < 0 {
 		return variants[0].Pick(name)
 	}

@@ -69,7 +69,7 @@ func (s *selector) satisfy(w request) {
 		if s.keep > 0 && kept == s.keep {
 			return
 		}
-		if !e.Kubernetes.Contains(w.cluster) || !allowed.Allows(e.Version) || (s.keep > 0 && e.Yanked != nil) {
+		if !e.OfferedOn(w.cluster) || !allowed.Allows(e.Version) || (s.keep > 0 && e.Yanked != nil) {
 			continue
 		}
 		general := e.Obstacles(w.Name, "")&^channel.Yanked == 0

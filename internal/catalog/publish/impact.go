@@ -103,7 +103,7 @@ func unmet(before, after *channel.Channel, addons []string, events []channel.Eve
 			var met bool
 			var cause error
 			for _, minor := range routes.Minors(after) {
-				if !e.Kubernetes.Contains(minor) {
+				if !e.OfferedOn(minor) {
 					continue
 				}
 				span, _ := kube.ParseRange(minor.String() + ".x")

@@ -198,8 +198,8 @@ func (w *Writer) deleteContent(ctx context.Context, report *Report, doomed []art
 		for _, blob := range a.blobs {
 			if others := users[blob.Digest]; len(others) > 0 {
 				report.Warnings = append(report.Warnings, fmt.Sprintf(
-					"the objects of %s are still in the catalog, since %s has the very same: purge that too",
-					a.Pick, strings.Join(others, ", ")))
+					"the objects of %s stay in the catalog until you also purge what has the very same: %s",
+					baseRef(a.Name, a.Version), strings.Join(slices.Compact(others), ", ")))
 			} else {
 				blobs = append(blobs, blob)
 			}
@@ -215,6 +215,7 @@ func (w *Writer) deleteContent(ctx context.Context, report *Report, doomed []art
 			return fmt.Errorf("%s is in no channel now, but its content remains, so purge it again: %w", a.Pick, err)
 		}
 	}
+	report.Warnings = slices.Compact(report.Warnings)
 	return nil
 }
 
@@ -235,7 +236,7 @@ func (w *Writer) otherUsers(ctx context.Context, doomed []artifact) (map[digest.
 	users := map[digest.Digest][]string{}
 	for _, a := range artifacts {
 		for _, blob := range a.blobs {
-			users[blob.Digest] = append(users[blob.Digest], a.String())
+			users[blob.Digest] = append(users[blob.Digest], baseRef(a.Name, a.Version).String())
 		}
 	}
 	return users, err

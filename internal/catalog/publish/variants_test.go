@@ -156,3 +156,22 @@ func TestAnEntryThatCannotWorkAsAPlainManifestIsCritical(t *testing.T) {
 		}
 	}
 }
+
+func TestAMinorThatVariantsDivideGetsThatOfItsFirstPatch(t *testing.T) {
+	o := newOrigin(t)
+	o.push("stable", "app@1.0.0")
+	var items []publish.Item
+	for offered, from := range map[string]kube.Version{"<1.30.2": {}, ">=1.30.2": {Major: 1, Minor: 30, Patch: 2}} {
+		meta := bundle.Metadata{Name: "app", Version: bundle.VariantVersion("2.0.0", from), Variant: offered}
+		objects := must(storetest.Bundle(t, "app", "2.0.0", offered).Objects())(t)
+		items = append(items, publish.Item{Bundle: must(bundle.New(meta, objects, bundle.Options{}))(t), Channels: []string{"stable"}})
+	}
+	must(o.pushItems(items, false))(t)
+	for cluster, want := range map[string]string{"1.30": "0-0-0", "1.30.1": "0-0-0", "1.30.2": "1-30-2", "1.31": "1-30-2"} {
+		q := channel.Query{Addons: []bundle.Requirement{{Name: "app"}}, Kubernetes: must(kube.ParseVersion(cluster))(t)}
+		r := must(channel.Resolve(o.channel("stable"), q))(t)
+		if r.Addons[0].Version != "2.0.0+0.k8s-"+want || (len(r.Warnings) > 0) != (cluster == "1.30") {
+			t.Errorf("%s gets %v, with the warnings %q", cluster, r.Addons, r.Warnings)
+		}
+	}
+}

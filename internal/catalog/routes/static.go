@@ -87,7 +87,7 @@ func (v *staticViews) addOperatorViews(minor kube.Version) {
 			continue
 		}
 		v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: e.Version}, e.Pick(e.Name))
-		if base := bundle.BaseVersion(e.Version); base != e.Version && e.Kubernetes.Contains(minor) {
+		if base := bundle.BaseVersion(e.Version); base != e.Version && e.OfferedOn(minor) {
 			v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: base}, e.Pick(e.Name))
 		}
 	}

@@ -90,7 +90,7 @@ func (p *planner) run(ctx context.Context, w *publish.Writer) (*Report, error) {
 	})
 	return &Report{
 		APIVersion: document.APIVersion, Kind: "SyncReport", DryRun: written.DryRun, ChannelReport: written.Channels[0],
-		Steps: append([]Step{}, p.steps...), Warnings: append(written.Warnings, p.unknownAddons()...),
+		Steps: append([]Step{}, p.steps...), Warnings: append(written.Warnings, p.unmatched()...),
 	}, nil
 }
 
@@ -126,16 +126,20 @@ func (p *planner) edit(edits ...channel.Edit) ([]channel.Event, error) {
 	return events, nil
 }
 
-func (p *planner) unknownAddons() (warnings []string) {
-	for _, name := range p.spec.names() {
-		if p.source.Index.Addon(name) != nil || p.base.Index.Addon(name) != nil {
-			continue
+// unmatched warns of what in the file names nothing, which may be a slip.
+func (p *planner) unmatched() (warnings []string) {
+	where := cmp.Or(p.spec.From, p.spec.Name)
+	for _, a := range p.spec.Addons {
+		versions := slices.Concat(versionsOf(p.source, a.Name), versionsOf(p.base, a.Name))
+		if len(versions) == 0 {
+			text := fmt.Sprintf("channel %s has no add-on named %s", where, a.Name)
+			if nearest := document.Nearest(a.Name, slices.Concat(p.source.Names(), p.base.Names())); nearest != "" {
+				text += ": did you mean " + nearest + "?"
+			}
+			warnings = append(warnings, text)
+		} else if !slices.ContainsFunc(versions, a.allowed.Allows) {
+			warnings = append(warnings, fmt.Sprintf("channel %s has no version of %s in the range %s", where, a.Name, a.allowed))
 		}
-		text := fmt.Sprintf("channel %s has no add-on named %s", cmp.Or(p.spec.From, p.spec.Name), name)
-		if nearest := document.Nearest(name, slices.Concat(p.source.Names(), p.base.Names())); nearest != "" {
-			text += ": did you mean " + nearest + "?"
-		}
-		warnings = append(warnings, text)
 	}
 	return warnings
 }

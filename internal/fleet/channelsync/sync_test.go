@@ -279,6 +279,10 @@ func TestRevertingTheFileTakesClustersBack(t *testing.T) {
 	w.sync("take app@1.2.0 5%") // and those outside it do not fall back on 1.1.0
 	w.spec = following("~1.1")
 	w.sync("yank app@1.2.0", "unyank app@1.1.0")
+	w.spec = following("^2")
+	if r := w.sync(); len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "no version of app in the range ^2") {
+		t.Errorf("got the warnings %q", r.Warnings)
+	}
 }
 
 func TestSyncLiftsOnlyTheYanksOfItsFile(t *testing.T) {

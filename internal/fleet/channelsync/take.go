@@ -94,7 +94,7 @@ func (p *planner) requirementsOf(ref publish.Ref, ready []publish.Ref) (required
 	var cause error
 	installs := false
 	for _, minor := range routes.Minors(p.source) {
-		if !slices.ContainsFunc(variants, func(e channel.Entry) bool { return e.Kubernetes.Contains(minor) }) {
+		if !slices.ContainsFunc(variants, func(e channel.Entry) bool { return e.OfferedOn(minor) }) {
 			continue
 		}
 		q := channel.Query{Addons: []bundle.Requirement{{Name: ref.Addon, Version: ref.Version}}, Kubernetes: minor}

@@ -47,7 +47,7 @@ func (v version) Kubernetes() (all kube.Range) {
 
 // variantFor returns the variant that a Kubernetes version gets, or else the newest.
 func (v version) variantFor(kubernetes kube.Version) *channel.Entry {
-	return &v[max(0, slices.IndexFunc(v, func(e channel.Entry) bool { return e.Kubernetes.Contains(kubernetes) }))]
+	return &v[max(0, slices.IndexFunc(v, func(e channel.Entry) bool { return e.OfferedOn(kubernetes) }))]
 }
 
 // Badges mark a yank, and a rollout that has not finished.
