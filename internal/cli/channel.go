@@ -41,7 +41,9 @@ func (f *editFlags) add(cmd *cobra.Command) {
 }
 
 // run checks the names of the channels, runs do, and prints its report.
-func (f *editFlags) run(ctx context.Context, a *app, channels []string, do func(*publish.Writer) (*publish.Report, error)) error {
+func (f *editFlags) run(
+	ctx context.Context, a *app, channels []string, do func(*publish.Writer) (*publish.Report, error),
+) error {
 	if err := checkChannels(channels); err != nil {
 		return err
 	}

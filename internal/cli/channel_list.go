@@ -37,7 +37,10 @@ type ChannelState struct {
 
 func stateOf(ch *channel.Channel) ChannelState {
 	h := ch.Head
-	return ChannelState{h.Channel, h.Origin, h.Sequence, h.Time, h.Expires, append([]string{}, h.Envelope.KeyIDs()...), len(ch.Index.Addons)}
+	return ChannelState{
+		h.Channel, h.Origin, h.Sequence, h.Time, h.Expires, append([]string{}, h.Envelope.KeyIDs()...),
+		len(ch.Index.Addons),
+	}
 }
 
 func (s ChannelState) signing() string {
@@ -90,7 +93,8 @@ func newChannelList(a *app) *cobra.Command {
 			return a.report(list, func(p *printer) {
 				p.row("CHANNEL", "SEQUENCE", "ADD-ONS", "CHANGED", "ORIGIN", "SIGNATURE")
 				for _, s := range list.Channels {
-					p.row(s.Name, strconv.FormatUint(s.Sequence, 10), strconv.Itoa(s.Addons), clock(s.Time), s.Origin, s.signing())
+					p.row(s.Name, strconv.FormatUint(s.Sequence, 10), strconv.Itoa(s.Addons), clock(s.Time), s.Origin,
+						s.signing())
 				}
 			})
 		},

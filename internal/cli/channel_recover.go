@@ -45,7 +45,9 @@ If no copy survives, first yank again what was yanked since the backup. Then pas
 		},
 	}
 	f.add(cmd)
-	cmd.Flags().StringArrayVar(&copies, "from", nil, "`address` of a mirror or server that has the lost changes; repeatable")
-	cmd.Flags().Uint64Var(&opts.Sequence, "sequence", 0, "the highest `sequence` that a reader has seen, where no copy has it")
+	cmd.Flags().StringArrayVar(&copies, "from", nil,
+		"`address` of a mirror or server that has the lost changes; repeatable")
+	cmd.Flags().Uint64Var(&opts.Sequence, "sequence", 0,
+		"the highest `sequence` that a reader has seen, where no copy has it")
 	return cmd
 }

@@ -87,14 +87,17 @@ Neighbouring minors that get the same versions are shown as one column.`,
 func newTable(ch *channel.Channel, addons []string, shown kube.Range) (*ChannelTable, error) {
 	minors := slices.DeleteFunc(routes.Minors(ch), func(v kube.Version) bool { return !shown.Overlaps(v) })
 	if all := routes.Minors(ch); len(minors) == 0 && len(all) > 0 {
-		return nil, fmt.Errorf("the table covers Kubernetes %s to %s, and none of that is in %s: ask \"bundlectl resolve\" about another version", all[0], all[len(all)-1], shown)
+		return nil, fmt.Errorf("the table covers Kubernetes %s to %s, and none of that is in %s: "+
+			"ask \"bundlectl resolve\" about another version", all[0], all[len(all)-1], shown)
 	}
 	t := &ChannelTable{document.APIVersion, "ChannelTable", stateOf(ch), []string{}, []TableRow{}, nil}
 	for _, minor := range minors {
 		t.Kubernetes = append(t.Kubernetes, minor.String())
 	}
 	for _, w := range ch.Index.Withdrawn {
-		listed := slices.ContainsFunc(ch.Entries(w.Addon), func(e channel.Entry) bool { return w.Covers(w.Addon, e.Version) })
+		listed := slices.ContainsFunc(ch.Entries(w.Addon), func(e channel.Entry) bool {
+			return w.Covers(w.Addon, e.Version)
+		})
 		if !listed && (len(addons) == 0 || slices.Contains(addons, w.Addon)) {
 			t.Withdrawn = append(t.Withdrawn, w)
 		}

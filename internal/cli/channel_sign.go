@@ -42,7 +42,9 @@ renewal should pass --trust, which makes it insist on a signed one.`,
 		},
 	}
 	f.add(cmd)
-	cmd.Flags().StringVar(&validFor, "valid-for", "", "`time` for which this head and each later one is accepted, such as 30d, or \"forever\"")
-	cmd.Flags().BoolVar(&opts.DropPending, "drop-pending", false, "discard pending changes in a registry that cannot be verified")
+	cmd.Flags().StringVar(&validFor, "valid-for", "",
+		"`time` for which this head and each later one is accepted, such as 30d, or \"forever\"")
+	cmd.Flags().BoolVar(&opts.DropPending, "drop-pending", false,
+		"discard pending changes in a registry that cannot be verified")
 	return cmd
 }

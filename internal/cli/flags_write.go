@@ -25,12 +25,16 @@ type writeFlags struct {
 
 func (f *writeFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.keys, "key", nil, "sign with this private key `file`; repeatable ($BUNDLECTL_KEY: a path or the PEM)")
-	flags.StringArrayVar(&f.trusted, "trust", nil, "accept a channel that this public `key` signed, besides those of --key; repeatable")
-	flags.StringVar(&f.origin, "origin", "", "`name` of the catalog, fixed at its first write (default: a hash of its address)")
+	flags.StringArrayVar(&f.keys, "key", nil,
+		"sign with this private key `file`; repeatable ($BUNDLECTL_KEY: a path or the PEM)")
+	flags.StringArrayVar(&f.trusted, "trust", nil,
+		"accept a channel that this public `key` signed, besides those of --key; repeatable")
+	flags.StringVar(&f.origin, "origin", "",
+		"`name` of the catalog, fixed at its first write (default: a hash of its address)")
 	flags.StringVar(&f.message, "message", "", "`text` that says why, for the channel's history")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "say what would change, and write nothing")
-	flags.BoolVar(&f.force, "force", false, "write even if it leaves a requirement unmet, or the channel is older than when last signed here")
+	flags.BoolVar(&f.force, "force", false,
+		"write even if it leaves a requirement unmet, or the channel is older than when last signed here")
 }
 
 func (f *writeFlags) signingKeys() ([]*trust.PrivateKey, error) {
@@ -98,7 +102,9 @@ func (f *writeFlags) write(ctx context.Context, a *app, address string, do func(
 }
 
 // publish runs one operation and prints its report.
-func (f *writeFlags) publish(ctx context.Context, a *app, address string, do func(*publish.Writer) (*publish.Report, error)) error {
+func (f *writeFlags) publish(
+	ctx context.Context, a *app, address string, do func(*publish.Writer) (*publish.Report, error),
+) error {
 	var report *publish.Report
 	err := f.write(ctx, a, address, func(w *publish.Writer) (err error) {
 		report, err = do(w)

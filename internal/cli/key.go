@@ -67,7 +67,8 @@ existing file is never replaced.`,
 		},
 	}
 	cmd.Flags().StringVar(&name, "out", "", "`NAME` of the two files, with no extension")
-	cmd.Flags().StringVar(&algorithm, "algorithm", string(trust.Ed25519), "`name` of the signature scheme: ed25519 or ecdsa-p256")
+	cmd.Flags().StringVar(&algorithm, "algorithm", string(trust.Ed25519),
+		"`name` of the signature scheme: ed25519 or ecdsa-p256")
 	return cmd
 }
 

@@ -110,7 +110,8 @@ func (f *pullFlags) choose(ctx context.Context, a *app, r *reader, addon, versio
 		}
 	}
 	if len(picks) == 0 {
-		return nil, fmt.Errorf("%w: %s@%s has no variant for Kubernetes %s", channel.ErrNothingFits, addon, version, cluster)
+		return nil, fmt.Errorf("%w: %s@%s has no variant for Kubernetes %s",
+			channel.ErrNothingFits, addon, version, cluster)
 	}
 	return picks, nil
 }

@@ -33,7 +33,8 @@ Whoever has fetched the version still has it, so replace any secret that it held
 				return err
 			}
 			opts := publish.PurgeOptions{AllBuilds: !exact}
-			if opts.Reason, err = checkText("--reason", cmp.Or(reason, f.message, "purged by its publisher")); err != nil {
+			if opts.Reason, err = checkText("--reason",
+				cmp.Or(reason, f.message, "purged by its publisher")); err != nil {
 				return err
 			}
 			return f.run(cmd.Context(), a, nil, func(w *publish.Writer) (*publish.Report, error) {

@@ -97,7 +97,8 @@ var namePattern = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 func CheckName(name string) error {
 	switch {
 	case !namePattern.MatchString(name) || len(name) > 63:
-		return fmt.Errorf("channel name %q must be at most 63 lower-case letters, digits and hyphens, starting with a letter", name)
+		return fmt.Errorf("channel name %q must be at most 63 lower-case letters, digits and hyphens, "+
+			"starting with a letter", name)
 	case name == "packages":
 		return errors.New(`channel name "packages" is reserved for the routes`)
 	}

@@ -78,7 +78,9 @@ func (c *Channel) Apply(edits []Edit) (*Channel, []Event, error) {
 
 	index := *c.Index
 	index.Withdrawn = ed.withdrawn
-	index.Addons = slices.DeleteFunc(append([]Addon{}, index.Addons...), func(a Addon) bool { return ed.changed[a.Name] })
+	index.Addons = slices.DeleteFunc(append([]Addon{}, index.Addons...), func(a Addon) bool {
+		return ed.changed[a.Name]
+	})
 	next := &Channel{Head: c.Head, Index: &index, Lists: map[string]*EntryList{}}
 	maps.Copy(next.Lists, c.Lists)
 	for name := range ed.changed {
@@ -110,13 +112,16 @@ func Share(percent int) *int {
 // Equal reports whether two fits have the same range for the same reasons.
 func (f Fit) Equal(o Fit) bool {
 	same := func(a, b kube.Limit) bool { return a.String() == b.String() }
-	return f.Kubernetes.Equal(o.Kubernetes) && f.Declared == o.Declared && slices.Equal(f.FeatureGates, o.FeatureGates) &&
+	return f.Kubernetes.Equal(o.Kubernetes) && f.Declared == o.Declared &&
+		slices.Equal(f.FeatureGates, o.FeatureGates) &&
 		f.SetIn == o.SetIn && f.Variant == o.Variant && f.Runs.Equal(o.Runs) &&
 		slices.EqualFunc(f.Limits, o.Limits, same) && slices.EqualFunc(f.Dropped, o.Dropped, same)
 }
 
 func newEntryList(name string, entries map[string]Entry) (*EntryList, error) {
-	list := &EntryList{APIVersion: document.APIVersion, Kind: "EntryList", Name: name, Entries: slices.Collect(maps.Values(entries))}
+	list := &EntryList{
+		APIVersion: document.APIVersion, Kind: "EntryList", Name: name, Entries: slices.Collect(maps.Values(entries)),
+	}
 	slices.SortFunc(list.Entries, func(a, b Entry) int { return bundle.CompareVersions(b.Version, a.Version) })
 	var err error
 	list.Raw, err = document.Marshal(list)
@@ -135,5 +140,8 @@ func (l *EntryList) summary() Addon {
 			requires[r.Name] = true
 		}
 	}
-	return Addon{Name: l.Name, Ref: RefTo(l.Raw), Groups: slices.Sorted(maps.Keys(groups)), Requires: slices.Sorted(maps.Keys(requires))}
+	return Addon{
+		Name: l.Name, Ref: RefTo(l.Raw), Groups: slices.Sorted(maps.Keys(groups)),
+		Requires: slices.Sorted(maps.Keys(requires)),
+	}
 }

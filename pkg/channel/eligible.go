@@ -63,7 +63,8 @@ func (e *Entry) Explain(o Obstacles) string {
 	case o&NotRolledOut != 0:
 		return fmt.Sprintf("is rolled out to %d%% of clusters", e.Percent())
 	case o&Unreadable != 0 && len(e.unknownFields()) > 0:
-		return fmt.Sprintf("depends on the field %q, which this release does not know (upgrade bundlectl)", e.unknownFields()[0])
+		return fmt.Sprintf("depends on the field %q, which this release does not know (upgrade bundlectl)",
+			e.unknownFields()[0])
 	case o&Unreadable != 0:
 		return "has a requirement that this release cannot read (upgrade bundlectl)"
 	}

@@ -50,7 +50,9 @@ func ParseIndex(data []byte) (*Index, error) {
 
 // Addon returns the line for an add-on, or nil.
 func (x *Index) Addon(name string) *Addon {
-	i, found := slices.BinarySearchFunc(x.Addons, name, func(a Addon, name string) int { return strings.Compare(a.Name, name) })
+	i, found := slices.BinarySearchFunc(x.Addons, name, func(a Addon, name string) int {
+		return strings.Compare(a.Name, name)
+	})
 	if !found {
 		return nil
 	}

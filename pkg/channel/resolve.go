@@ -52,10 +52,12 @@ func Resolve(c *Channel, q Query) (*Resolution, error) {
 func (c *Channel) versionWarnings(cluster kube.Version) []string {
 	switch newest := c.Index.Newest(); {
 	case cluster.Minor > newest.Minor:
-		return []string{fmt.Sprintf("Kubernetes %s is newer than %s, the newest that this channel's ranges were worked out for: what it removed may not be taken into account",
+		return []string{fmt.Sprintf("Kubernetes %s is newer than %s, "+
+			"the newest that this channel's ranges were worked out for: what it removed may not be taken into account",
 			cluster.MinorOnly(), newest)}
 	case cluster.Minor < kube.OldestMinor:
-		return []string{fmt.Sprintf("Kubernetes %s is older than %s, the oldest that ranges are worked out for: what it lacks may not be taken into account",
+		return []string{fmt.Sprintf("Kubernetes %s is older than %s, the oldest that ranges are worked out for: "+
+			"what it lacks may not be taken into account",
 			cluster.MinorOnly(), kube.Minor(kube.OldestMinor))}
 	}
 	return []string{}
@@ -83,7 +85,8 @@ func (s *solver) pickWarnings(n *node) (warnings []string) {
 		newer := &candidates[i]
 		why := s.obstacles(n, newer)
 		if (why == Unreadable || why == tooFarAhead) && n.excludedBy(newer.Version) == nil {
-			return append(warnings, fmt.Sprintf("%s@%s was passed over: it %s", n.name, newer.Version, s.obstacleText(n, newer, why)))
+			return append(warnings, fmt.Sprintf("%s@%s was passed over: it %s",
+				n.name, newer.Version, s.obstacleText(n, newer, why)))
 		}
 	}
 	return warnings

@@ -52,7 +52,8 @@ func (e *NoFitError) Explain() Explanation {
 			asked[i] = r.String()
 		}
 		e.explanation = Explanation{
-			Summary: fmt.Sprintf("nothing fits %s on Kubernetes %s in channel %s", sentenceList(asked, "and", 4), e.query.Kubernetes, e.channel.Head.Channel),
+			Summary: fmt.Sprintf("nothing fits %s on Kubernetes %s in channel %s",
+				sentenceList(asked, "and", 4), e.query.Kubernetes, e.channel.Head.Channel),
 			Reasons: dead.reasons,
 			Hints:   e.hints(),
 		}
@@ -68,7 +69,8 @@ func (e *NoFitError) hints() (hints []string) {
 		s, _ := newSolver(e.channel, q)
 		s.steps = steps + len(q.Addons)
 		ok := s.run()
-		if steps = s.steps; !ok {
+		steps = s.steps
+		if !ok {
 			return nil
 		}
 		return s
@@ -78,14 +80,16 @@ func (e *NoFitError) hints() (hints []string) {
 	newest := e.channel.Index.Newest().Minor
 	for minor := kube.OldestMinor; minor <= newest; minor++ {
 		q := e.query
-		if q.Kubernetes = kube.Minor(minor); solve(q) != nil {
+		q.Kubernetes = kube.Minor(minor)
+		if solve(q) != nil {
 			fitting = fitting.Union(kube.Range{{From: kube.Minor(minor), Before: kube.Minor(minor + 1)}})
 		}
 	}
 	if !fitting.IsEmpty() && steps <= maxSteps {
 		spans := make([]string, len(fitting))
 		for i, in := range fitting {
-			if spans[i] = in.From.MinorOnly().String(); in.Before.Minor > in.From.Minor+1 {
+			spans[i] = in.From.MinorOnly().String()
+			if in.Before.Minor > in.From.Minor+1 {
 				spans[i] += " to " + kube.Minor(in.Before.Minor-1).String()
 			}
 		}

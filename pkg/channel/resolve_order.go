@@ -78,7 +78,8 @@ func (s *solver) linkCustomKinds() (warnings []string) {
 			definer := definers[kind]
 			if definer == nil {
 				if other := definers[withoutVersion(kind)]; other != nil {
-					warnings = append(warnings, fmt.Sprintf("%s uses %s, but %s defines that kind only in other versions", n, kind, other))
+					warnings = append(warnings,
+						fmt.Sprintf("%s uses %s, but %s defines that kind only in other versions", n, kind, other))
 				} else {
 					missing = append(missing, kind)
 				}
@@ -87,8 +88,10 @@ func (s *solver) linkCustomKinds() (warnings []string) {
 			if slices.Contains(n.after, definer) {
 				continue
 			}
-			if s.visit++; s.comesAfter(definer, n) {
-				warnings = append(warnings, fmt.Sprintf("%s uses %s, which %s defines, but must be installed before it: apply the CRDs first", n, kind, definer))
+			s.visit++
+			if s.comesAfter(definer, n) {
+				warnings = append(warnings, fmt.Sprintf("%s uses %s, which %s defines, "+
+					"but must be installed before it: apply the CRDs first", n, kind, definer))
 				continue
 			}
 			n.after = append(n.after, definer)
@@ -135,7 +138,11 @@ func (s *solver) missingKindWarnings(n *node, missing []string) (warnings []stri
 				return e.Yanked == nil && slices.Contains(e.Serves, kind)
 			})
 		})
-		if slices.ContainsFunc(providers, func(name string) bool { _, there := s.query.Provided[name]; return there }) {
+		provided := func(name string) bool {
+			_, there := s.query.Provided[name]
+			return there
+		}
+		if slices.ContainsFunc(providers, provided) {
 			continue
 		}
 		remedy := "no add-on in the channel does, so the cluster must have the CRD already"
@@ -153,7 +160,8 @@ func (s *solver) missingKindWarnings(n *node, missing []string) (warnings []stri
 		kinds[remedy] = append(kinds[remedy], kind)
 	}
 	for _, remedy := range remedies {
-		warnings = append(warnings, fmt.Sprintf("%s uses %s, which no selected add-on defines: %s", n, sentenceList(kinds[remedy], "and", 6), remedy))
+		warnings = append(warnings, fmt.Sprintf("%s uses %s, which no selected add-on defines: %s",
+			n, sentenceList(kinds[remedy], "and", 6), remedy))
 	}
 	return warnings
 }

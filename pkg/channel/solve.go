@@ -144,8 +144,10 @@ func (s *solver) solve(level int) *deadEnd {
 		if s.obstacles(n, e) != 0 {
 			continue
 		}
-		if s.steps += 1 + len(n.demands); s.steps > maxSteps {
-			s.err = fmt.Errorf("%w: gave up on the requirements of %s after %d steps, because too many combinations of versions conflict; name exact versions, or simplify the ranges",
+		s.steps += 1 + len(n.demands)
+		if s.steps > maxSteps {
+			s.err = fmt.Errorf("%w: gave up on the requirements of %s after %d steps, "+
+				"because too many combinations of versions conflict; name exact versions, or simplify the ranges",
 				ErrNothingFits, n.root().name, maxSteps)
 			return nil
 		}
@@ -226,7 +228,9 @@ func (s *solver) clash(n *node) *deadEnd {
 		allowed := s.parse(r.Version)
 		if version, provided := s.query.Provided[r.Name]; provided {
 			if version != "" && !allowed.Allows(version) {
-				return s.deadEnd(func() string { return fmt.Sprintf("%s, but %s@%s is there already", chain(n, r), r.Name, version) }, n)
+				return s.deadEnd(func() string {
+					return fmt.Sprintf("%s, but %s@%s is there already", chain(n, r), r.Name, version)
+				}, n)
 			}
 			continue
 		}

@@ -60,7 +60,8 @@ func (s *solver) whyNot(n *node) []string {
 		if len(n.rangedDemands()) > 1 {
 			problem = "meets them all"
 		}
-		return []string{fmt.Sprintf("%s, but no %s in the channel %s (it has %s)", n.demandsText(), n.name, problem, sentenceList(versions, "and", 6))}
+		return []string{fmt.Sprintf("%s, but no %s in the channel %s (it has %s)",
+			n.demandsText(), n.name, problem, sentenceList(versions, "and", 6))}
 	}
 
 	slices.SortStableFunc(ruledOut, func(a, b *Entry) int {
@@ -146,7 +147,9 @@ func chain(n *node, r bundle.Requirement) string {
 }
 
 func (n *node) requirementOn(m *node) bundle.Requirement {
-	return n.entry.Requires[slices.IndexFunc(n.entry.Requires, func(r bundle.Requirement) bool { return r.Name == m.name })]
+	return n.entry.Requires[slices.IndexFunc(n.entry.Requires, func(r bundle.Requirement) bool {
+		return r.Name == m.name
+	})]
 }
 
 func (n *node) demandText(d demand) string {
@@ -164,7 +167,8 @@ func (n *node) demandText(d demand) string {
 // before them allow.
 func (n *node) rangedDemands() (ranged []demand) {
 	for i, d := range n.demands {
-		if d.String() != "" && slices.ContainsFunc(n.entries, func(e Entry) bool { return n.excludedBy(e.Version) == &n.demands[i] }) {
+		if d.String() != "" &&
+			slices.ContainsFunc(n.entries, func(e Entry) bool { return n.excludedBy(e.Version) == &n.demands[i] }) {
 			ranged = append(ranged, d)
 		}
 	}
@@ -212,7 +216,8 @@ func cycleText(path []*node) string {
 			names = append(names, "others, one of")
 		}
 	}
-	return names[0] + " requires " + strings.Join(names[1:], ", which requires ") + ": a cycle, so none of them can be installed first"
+	return names[0] + " requires " + strings.Join(names[1:], ", which requires ") +
+		": a cycle, so none of them can be installed first"
 }
 
 // similarNames finishes "X is not in the channel".

@@ -65,7 +65,8 @@ func (c *Client) Exact(ctx context.Context, name, addon, version string) (channe
 				addon, version, ErrNotFound, ch.YankOf(addon, version).Reason)
 		}
 		if c.opts.Verifier != nil {
-			return channel.Pick{}, nil, fmt.Errorf("%w: %s@%s is not in the signed index of channel %s", trust.ErrUntrusted, addon, version, name)
+			return channel.Pick{}, nil, fmt.Errorf("%w: %s@%s is not in the signed index of channel %s",
+				trust.ErrUntrusted, addon, version, name)
 		}
 	case c.opts.Verifier != nil || !errors.Is(err, ErrNotFound):
 		return channel.Pick{}, nil, err
@@ -110,14 +111,16 @@ func matches(config *bundle.Config, pick channel.Pick) error {
 	case config.Name != pick.Name || config.Version != pick.Version:
 		return fmt.Errorf("%w: %s is %s@%s", bundle.ErrIntegrity, pick.Digest, config.Name, config.Version)
 	case pick.YAMLDigest != "" && config.YAMLDigest != pick.YAMLDigest:
-		return fmt.Errorf("%w: its manifest has the digest %s, want %s", bundle.ErrIntegrity, config.YAMLDigest, pick.YAMLDigest)
+		return fmt.Errorf("%w: its manifest has the digest %s, want %s",
+			bundle.ErrIntegrity, config.YAMLDigest, pick.YAMLDigest)
 	}
 	return nil
 }
 
 func (c *Client) bundleError(ctx context.Context, pick channel.Pick, err error) error {
 	if errors.Is(err, ErrNotFound) && c.isMirror(ctx) {
-		return fmt.Errorf("%s is %w: %s holds only part of its origin; mirror again with this add-on and Kubernetes version selected", pick, ErrNotMirrored, c.source)
+		return fmt.Errorf("%s is %w: %s holds only part of its origin; "+
+			"mirror again with this add-on and Kubernetes version selected", pick, ErrNotMirrored, c.source)
 	}
 	return fmt.Errorf("%s: %w", pick, err)
 }

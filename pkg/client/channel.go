@@ -102,20 +102,23 @@ func (c *Client) LoadLists(ctx context.Context, ch *channel.Channel, addons []st
 	if len(missing) == 0 {
 		return ch, nil
 	}
-	lists, err := parallel.Map(ctx, missing, parallelReads, func(ctx context.Context, name string) (*channel.EntryList, error) {
-		list, err := loadDocument(ctx, c, ch.Index.Addon(name).Ref, channel.ParseEntryList)
-		if err == nil && list.Name != name {
-			err = fmt.Errorf("%w: it is the list of %s", bundle.ErrIntegrity, list.Name)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the entry list of %s in channel %s: %w", name, ch.Head.Channel, err)
-		}
-		return list, nil
-	})
+	lists, err := parallel.Map(ctx, missing, parallelReads,
+		func(ctx context.Context, name string) (*channel.EntryList, error) {
+			list, err := loadDocument(ctx, c, ch.Index.Addon(name).Ref, channel.ParseEntryList)
+			if err == nil && list.Name != name {
+				err = fmt.Errorf("%w: it is the list of %s", bundle.ErrIntegrity, list.Name)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("the entry list of %s in channel %s: %w", name, ch.Head.Channel, err)
+			}
+			return list, nil
+		})
 	if err != nil {
 		return nil, err
 	}
-	next := &channel.Channel{Head: ch.Head, Index: ch.Index, Lists: make(map[string]*channel.EntryList, len(ch.Lists)+len(lists))}
+	next := &channel.Channel{
+		Head: ch.Head, Index: ch.Index, Lists: make(map[string]*channel.EntryList, len(ch.Lists)+len(lists)),
+	}
 	maps.Copy(next.Lists, ch.Lists)
 	for _, list := range lists {
 		next.Lists[list.Name] = list
@@ -125,7 +128,8 @@ func (c *Client) LoadLists(ctx context.Context, ch *channel.Channel, addons []st
 
 func loadDocument[T any](ctx context.Context, c *Client, ref channel.Ref, parse func([]byte) (*T, error)) (*T, error) {
 	if ref.Size > c.opts.MaxIndexBytes {
-		return nil, fmt.Errorf("%w: it is %d bytes long and the limit is %d", ErrTooLarge, ref.Size, c.opts.MaxIndexBytes)
+		return nil, fmt.Errorf("%w: it is %d bytes long and the limit is %d",
+			ErrTooLarge, ref.Size, c.opts.MaxIndexBytes)
 	}
 	data, err := c.fetch(ctx, layout.ChannelsRepo, ref.Document())
 	if errors.Is(err, ErrNotFound) {

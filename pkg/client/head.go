@@ -72,7 +72,8 @@ func (c *Client) noChannel(ctx context.Context, name string) error {
 	case len(catalog.Channels) == 0:
 		return fmt.Errorf("channel %s %w in %s, which has no channels", name, ErrNotFound, c.source)
 	}
-	return fmt.Errorf("channel %s %w in %s, which has: %s", name, ErrNotFound, c.source, strings.Join(catalog.Channels, ", "))
+	return fmt.Errorf("channel %s %w in %s, which has: %s",
+		name, ErrNotFound, c.source, strings.Join(catalog.Channels, ", "))
 }
 
 // History yields head and then each earlier one. They are as trustworthy as

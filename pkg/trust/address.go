@@ -62,7 +62,10 @@ func parseAddress(s string) (address, error) {
 }
 
 func addressOf(u *url.URL) address {
-	a := address{scheme: strings.ToLower(u.Scheme), host: canonicalHost(u.Hostname()), port: strings.TrimLeft(u.Port(), "0"), path: u.Path}
+	a := address{
+		scheme: strings.ToLower(u.Scheme), host: canonicalHost(u.Hostname()), port: strings.TrimLeft(u.Port(), "0"),
+		path: u.Path,
+	}
 	if a.scheme == "ssh" {
 		a.scheme = "git+ssh"
 	}
@@ -148,7 +151,8 @@ func AllowReference(from, to string) error {
 	case source.isLocal():
 		return nil
 	case target.isLocal():
-		return fmt.Errorf("%w: %s names the local path %q, which remote content may never do", ErrUntrusted, source, target)
+		return fmt.Errorf("%w: %s names the local path %q, which remote content may never do",
+			ErrUntrusted, source, target)
 	case target.isPlain() && !source.isPlain():
 		return fmt.Errorf("%w: %s leads to %s, which steps down to plain http", ErrUntrusted, source, target)
 	}

@@ -32,10 +32,12 @@ func Seal(payloadType string, payload []byte, keys []*PrivateKey) ([]byte, error
 		if err != nil {
 			return nil, fmt.Errorf("sign with key %s: %w", id, err)
 		}
-		envelope.Signatures = append(envelope.Signatures, dsse.Signature{KeyID: id, Sig: base64.StdEncoding.EncodeToString(signature)})
+		envelope.Signatures = append(envelope.Signatures,
+			dsse.Signature{KeyID: id, Sig: base64.StdEncoding.EncodeToString(signature)})
 	}
 	if len(envelope.Signatures) > maxSignatures {
-		return nil, fmt.Errorf("%d signing keys: readers take at most %d signatures", len(envelope.Signatures), maxSignatures)
+		return nil, fmt.Errorf("%d signing keys: readers take at most %d signatures",
+			len(envelope.Signatures), maxSignatures)
 	}
 	data, err := json.Marshal(envelope)
 	if err != nil {
@@ -60,10 +62,12 @@ func Open(data []byte, payloadType string) (*Envelope, error) {
 		return nil, fmt.Errorf("%w: not a DSSE envelope: %w", ErrUntrusted, err)
 	}
 	if envelope.PayloadType != payloadType {
-		return nil, fmt.Errorf("%w: the envelope's payload type is %.100q, want %q", ErrUntrusted, envelope.PayloadType, payloadType)
+		return nil, fmt.Errorf("%w: the envelope's payload type is %.100q, want %q",
+			ErrUntrusted, envelope.PayloadType, payloadType)
 	}
 	if len(envelope.Signatures) > maxSignatures {
-		return nil, fmt.Errorf("%w: the envelope has %d signatures, and the limit is %d", ErrUntrusted, len(envelope.Signatures), maxSignatures)
+		return nil, fmt.Errorf("%w: the envelope has %d signatures, and the limit is %d",
+			ErrUntrusted, len(envelope.Signatures), maxSignatures)
 	}
 	payload, err := envelope.DecodeB64Payload()
 	if err != nil {
@@ -99,7 +103,8 @@ func (e *Envelope) Verify(keys []PublicKey) error {
 	}
 	trusted := keyIDs(keys)
 	if !e.Signed() {
-		return fmt.Errorf("%w: it has no signature, and one by key %s is required", ErrUntrusted, strings.Join(trusted, " or "))
+		return fmt.Errorf("%w: it has no signature, and one by key %s is required",
+			ErrUntrusted, strings.Join(trusted, " or "))
 	}
 	if slices.ContainsFunc(keys, e.SignedBy) {
 		return nil
@@ -107,10 +112,12 @@ func (e *Envelope) Verify(keys []PublicKey) error {
 	claimed := e.KeyIDs()
 	for _, id := range claimed {
 		if slices.Contains(trusted, id) {
-			return fmt.Errorf("%w: the signature by key %s does not match: the content was changed after it was signed", ErrUntrusted, id)
+			return fmt.Errorf("%w: the signature by key %s does not match: the content was changed after it was signed",
+				ErrUntrusted, id)
 		}
 	}
-	return fmt.Errorf("%w: it is signed by unknown key %s, and only %s is trusted", ErrUntrusted, strings.Join(claimed, ", "), strings.Join(trusted, " or "))
+	return fmt.Errorf("%w: it is signed by unknown key %s, and only %s is trusted",
+		ErrUntrusted, strings.Join(claimed, ", "), strings.Join(trusted, " or "))
 }
 
 // SignedBy reports whether key made one of the signatures.

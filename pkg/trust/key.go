@@ -46,7 +46,8 @@ func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
 	return PublicKey{key: key, der: der}, nil
 }
 
-var errOtherAlgorithm = errors.New("neither an Ed25519 nor an ECDSA P-256 key: make one with \"bundlectl key generate\"")
+var errOtherAlgorithm = errors.New("neither an Ed25519 nor an ECDSA P-256 key: " +
+	"make one with \"bundlectl key generate\"")
 
 // ID names the key in envelopes and messages: the first 16 hex digits of the
 // SHA-256 of its DER form. It is a label; only a signature proves anything.

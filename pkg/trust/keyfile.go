@@ -128,7 +128,8 @@ func readKeySource(pathOrPEM string) (name string, data []byte, err error) {
 	f, err := os.Open(pathOrPEM)
 	if err != nil {
 		if mayBeSecret(pathOrPEM) {
-			return "", nil, errors.New("the key is neither a file nor PEM (not shown, as it may be a secret): give a path, or the whole PEM with its BEGIN and END lines")
+			return "", nil, errors.New("the key is neither a file nor PEM (not shown, as it may be a secret): " +
+				"give a path, or the whole PEM with its BEGIN and END lines")
 		}
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
@@ -199,7 +200,8 @@ func pemBlocks(data []byte) ([]pemBlock, error) {
 		rest = after
 	}
 	if len(blocks) == 0 {
-		return nil, errors.New("no PEM key found: a key starts with a -----BEGIN line, as \"bundlectl key generate\" writes it")
+		return nil, errors.New("no PEM key found: a key starts with a -----BEGIN line, " +
+			"as \"bundlectl key generate\" writes it")
 	}
 	return blocks, nil
 }

@@ -92,11 +92,13 @@ func (p *Policy) check(a address, schemes ...string) error {
 		reason = "scheme " + a.scheme + " is in deny.schemes"
 	case slices.Contains(p.Denied.Schemes, a.carrier()):
 		reason = "scheme " + a.carrier() + " is in deny.schemes"
-	case len(p.Allowed.Schemes) > 0 && !slices.ContainsFunc(schemes, func(s string) bool { return slices.Contains(p.Allowed.Schemes, s) }):
+	case len(p.Allowed.Schemes) > 0 &&
+		!slices.ContainsFunc(schemes, func(s string) bool { return slices.Contains(p.Allowed.Schemes, s) }):
 		reason = "scheme " + a.scheme + " is not in allow.schemes"
 	case remote && slices.ContainsFunc(p.Denied.Hosts, a.matchesHost):
 		reason = "host " + a.hostPort() + " is in deny.hosts"
-	case !a.isLocal() && a.scheme != "configmap" && len(p.Allowed.Hosts) > 0 && !slices.ContainsFunc(p.Allowed.Hosts, a.matchesHost):
+	case !a.isLocal() && a.scheme != "configmap" && len(p.Allowed.Hosts) > 0 &&
+		!slices.ContainsFunc(p.Allowed.Hosts, a.matchesHost):
 		reason = "host " + a.hostPort() + " is not in allow.hosts"
 	default:
 		return nil

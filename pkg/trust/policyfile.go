@@ -11,8 +11,10 @@ import (
 )
 
 var (
-	knownSchemes = []string{"file", "http", "https", "oci", "s3", "gs", "git+https", "git+http", "git+ssh", "git+file", "configmap"}
-	hostPattern  = regexp.MustCompile(`^(\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[0-9A-Fa-f:.]+\])(:[1-9][0-9]{0,4})?$`)
+	knownSchemes = []string{
+		"file", "http", "https", "oci", "s3", "gs", "git+https", "git+http", "git+ssh", "git+file", "configmap",
+	}
+	hostPattern = regexp.MustCompile(`^(\*|(\*\.)?[\w-]+(\.[\w-]+)*\.?|\[[0-9A-Fa-f:.]+\])(:[1-9][0-9]{0,4})?$`)
 )
 
 // LoadPolicy reads a Policy file and the keys that it names.
@@ -44,12 +46,14 @@ func LoadPolicy(path string) (*Policy, error) {
 func (s Sources) validate(source *document.Source, field string) error {
 	for i, scheme := range s.Schemes {
 		if !slices.Contains(knownSchemes, scheme) {
-			return source.Errorf(fmt.Sprintf("%s.schemes[%d]", field, i), "unknown scheme %q: use %s", scheme, strings.Join(knownSchemes, ", "))
+			return source.Errorf(fmt.Sprintf("%s.schemes[%d]", field, i), "unknown scheme %q: use %s",
+				scheme, strings.Join(knownSchemes, ", "))
 		}
 	}
 	for i, host := range s.Hosts {
 		if !hostPattern.MatchString(host) {
-			return source.Errorf(fmt.Sprintf("%s.hosts[%d]", field, i), `not a host: write it with no scheme or path, like example.com, example.com:5000, "*.example.com" or "[::1]"`)
+			return source.Errorf(fmt.Sprintf("%s.hosts[%d]", field, i), `not a host: `+
+				`write it with no scheme or path, like example.com, example.com:5000, "*.example.com" or "[::1]"`)
 		}
 	}
 	return nil
@@ -65,7 +69,8 @@ func (b *CatalogBinding) load(source *document.Source, field, dir string) error 
 	case !slices.Contains(knownSchemes, a.scheme):
 		return source.Errorf(field+".catalog", "unknown scheme %q: this binding would match no catalog", a.scheme)
 	case strings.Contains(a.host+a.path, "*"):
-		return source.Errorf(field+".catalog", "a catalog takes no wildcard: a binding covers every catalog below its address")
+		return source.Errorf(field+".catalog",
+			"a catalog takes no wildcard: a binding covers every catalog below its address")
 	case len(b.Keys) == 0:
 		return source.Errorf(field, "no keys: list the public keys that %s is signed with", a)
 	}

@@ -62,7 +62,8 @@ func (p Position) Follows(held Position, history iter.Seq2[Position, error]) err
 	}
 	for _, c := range held.Changes {
 		if witness.Sequence <= c.Until && !slices.Contains(witness.Changes, c) {
-			return fmt.Errorf("%w: the head at sequence %d lacks change %s, which sequence %d included when it was seen; "+
+			return fmt.Errorf("%w: the head at sequence %d lacks change %s, "+
+				"which sequence %d included when it was seen; "+
 				`if the origin was restored from a backup, its publisher must run "bundlectl channel recover"`,
 				ErrForked, p.Sequence, c.ID, held.Sequence)
 		}

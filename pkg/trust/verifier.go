@@ -52,13 +52,15 @@ func (v *Verifier) Check(e *Envelope, channel string, c Claims) error {
 		return fmt.Errorf("%w: this is the head of channel %q, served in place of %q", ErrUntrusted, c.Channel, channel)
 	}
 	if v.Origin != "" && c.Origin != v.Origin {
-		return fmt.Errorf("%w: the head comes from origin %q, and only %q is accepted", ErrUntrusted, c.Origin, v.Origin)
+		return fmt.Errorf("%w: the head comes from origin %q, and only %q is accepted",
+			ErrUntrusted, c.Origin, v.Origin)
 	}
 	if err := v.CheckExpiry(c.Expires); err != nil {
 		return err
 	}
 	if c.Sequence < v.MinSequence {
-		return fmt.Errorf("%w: sequence %d is below the minimum of %d; the copy lags or was rolled back", ErrStale, c.Sequence, v.MinSequence)
+		return fmt.Errorf("%w: sequence %d is below the minimum of %d; the copy lags or was rolled back",
+			ErrStale, c.Sequence, v.MinSequence)
 	}
 	memory := v.Memory
 	if memory == nil {

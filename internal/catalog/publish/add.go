@@ -45,7 +45,9 @@ func (w *Writer) Add(ctx context.Context, name string, refs []Ref, opts AddOptio
 }
 
 // addEdits returns the edits that enter every variant of a version.
-func (w *Writer) addEdits(ctx context.Context, base *channel.Channel, ref Ref, opts AddOptions) ([]channel.Edit, error) {
+func (w *Writer) addEdits(
+	ctx context.Context, base *channel.Channel, ref Ref, opts AddOptions,
+) ([]channel.Edit, error) {
 	picks, err := w.variantsToAdd(ctx, base, ref)
 	if err != nil {
 		return nil, err

@@ -68,7 +68,9 @@ func unfolded(head *channel.Head, pending []store.Change) []store.Change {
 	pending = slices.DeleteFunc(slices.Clone(pending), func(c store.Change) bool {
 		return lapsed(c.Base, head.Sequence) || foldedIn(head, c) != nil
 	})
-	slices.SortFunc(pending, func(a, b store.Change) int { return cmp.Or(cmp.Compare(a.Base, b.Base), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(pending, func(a, b store.Change) int {
+		return cmp.Or(cmp.Compare(a.Base, b.Base), cmp.Compare(a.ID, b.ID))
+	})
 	return pending
 }
 
@@ -84,7 +86,9 @@ func foldedIn(head *channel.Head, c store.Change) *channel.Folded {
 }
 
 // readChange returns a pending change that may be folded on top of head.
-func (w *Writer) readChange(ctx context.Context, head *channel.Head, pending store.Change, why purpose) (*Change, error) {
+func (w *Writer) readChange(
+	ctx context.Context, head *channel.Head, pending store.Change, why purpose,
+) (*Change, error) {
 	data, err := pending.Read(ctx)
 	if err != nil && !errors.Is(err, bundle.ErrIntegrity) {
 		return nil, fmt.Errorf("%s: %w", pending.Where, err)
@@ -125,11 +129,14 @@ func (w *Writer) openChange(data []byte, head *channel.Head, pending store.Chang
 	}
 	switch origin := cmp.Or(head.Origin, w.origin()); {
 	case c.Channel != head.Channel || c.Origin != origin:
-		return nil, fmt.Errorf("it is a replay: it was made for channel %q of origin %q, not %q of %q", c.Channel, c.Origin, head.Channel, origin)
+		return nil, fmt.Errorf("it is a replay: it was made for channel %q of origin %q, not %q of %q",
+			c.Channel, c.Origin, head.Channel, origin)
 	case c.Base != pending.Base || changeID(envelope.Payload) != pending.ID:
-		return nil, fmt.Errorf("it is a replay: it was made as change %s on sequence %d, which is not what its tag says", changeID(envelope.Payload), c.Base)
+		return nil, fmt.Errorf("it is a replay: it was made as change %s on sequence %d, "+
+			"which is not what its tag says", changeID(envelope.Payload), c.Base)
 	case c.Base > head.Sequence:
-		return nil, fmt.Errorf("it builds on sequence %d and the highest head is %d, so heads have been deleted", c.Base, head.Sequence)
+		return nil, fmt.Errorf("it builds on sequence %d and the highest head is %d, so heads have been deleted",
+			c.Base, head.Sequence)
 	}
 	for _, key := range w.verifyingKeys() {
 		if !slices.Contains(c.keys, key.ID()) && envelope.SignedBy(key) {

@@ -89,7 +89,8 @@ func (w *Writer) check(ctx context.Context, d *draft) (err error) {
 		if !d.change.has(channel.OpAdd) {
 			advice = "Publish another version that meets it first, or withdraw what requires it too"
 		}
-		return fmt.Errorf("%w in channel %s:\n  %s\n%s", ErrUnmet, d.name(), strings.Join(reasonsOf(broken), "\n  "), advice)
+		return fmt.Errorf("%w in channel %s:\n  %s\n%s",
+			ErrUnmet, d.name(), strings.Join(reasonsOf(broken), "\n  "), advice)
 	}
 	d.warnings = slices.Concat(d.warnings, reasonsOf(broken), reasonsOf(partial), w.droppedKeys(d))
 	if err := w.checkSizes(d, next); err != nil {
@@ -105,7 +106,8 @@ func (w *Writer) droppedKeys(d *draft) (warnings []string) {
 	}
 	for _, id := range d.base.Head.Envelope.KeyIDs() {
 		if !slices.ContainsFunc(w.opts.Keys, func(k *trust.PrivateKey) bool { return k.Public().ID() == id }) {
-			warnings = append(warnings, fmt.Sprintf("key %s no longer signs channel %s: readers that trust only that key will refuse it", id, d.name()))
+			warnings = append(warnings, fmt.Sprintf("key %s no longer signs channel %s: "+
+				"readers that trust only that key will refuse it", id, d.name()))
 		}
 	}
 	return warnings
@@ -118,7 +120,8 @@ func (w *Writer) checkSizes(d *draft, next *channel.Channel) error {
 		largest = max(largest, int64(len(data)))
 	}
 	limit := w.opts.MaxIndexBytes
-	text := fmt.Sprintf("the index or an entry list of channel %s would be %d bytes long, and readers take at most %d; "+
+	text := fmt.Sprintf("the index or an entry list of channel %s would be %d bytes long, "+
+		"and readers take at most %d; "+
 		"remove old versions, or raise their limit", d.name(), largest, limit)
 	if largest > limit {
 		return fmt.Errorf("%w: %s", client.ErrTooLarge, text)

@@ -86,7 +86,8 @@ func newestKubernetes() string { return kube.Minor(kube.NewestMinor()).String() 
 func (d *draft) checkGates() error {
 	offered := map[Ref]bool{}
 	for _, edit := range d.change.Edits {
-		if edit.Op == channel.OpAdd && (!edit.Entry.Kubernetes.IsEmpty() || d.base.Entry(edit.Addon, edit.Version) != nil) {
+		if edit.Op == channel.OpAdd &&
+			(!edit.Entry.Kubernetes.IsEmpty() || d.base.Entry(edit.Addon, edit.Version) != nil) {
 			offered[baseRef(edit.Addon, edit.Version)] = true
 		}
 	}

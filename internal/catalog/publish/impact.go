@@ -119,7 +119,8 @@ func unmet(before, after *channel.Channel, addons []string, events []channel.Eve
 			if cause == nil {
 				continue
 			}
-			text := fmt.Sprintf("%s@%s cannot be installed on Kubernetes %s: %s", addon, e.Version, lost.Union(never), reasons(cause))
+			text := fmt.Sprintf("%s@%s cannot be installed on Kubernetes %s: %s",
+				addon, e.Version, lost.Union(never), reasons(cause))
 			found := Uninstallable{Ref: e.Pick(addon).String(), Channel: after.Head.Channel, Reason: text}
 			if met && lost.IsEmpty() {
 				partial = append(partial, found)
@@ -132,7 +133,8 @@ func unmet(before, after *channel.Channel, addons []string, events []channel.Eve
 }
 
 func installable(ch *channel.Channel, addon, version string, minor kube.Version) error {
-	_, err := channel.Resolve(ch, channel.Query{Addons: []bundle.Requirement{{Name: addon, Version: version}}, Kubernetes: minor})
+	_, err := channel.Resolve(ch,
+		channel.Query{Addons: []bundle.Requirement{{Name: addon, Version: version}}, Kubernetes: minor})
 	return err
 }
 

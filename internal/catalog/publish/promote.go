@@ -110,7 +110,8 @@ func promoted(source *channel.Channel, ref Ref) ([]channel.Entry, error) {
 	}
 	for _, e := range entries {
 		if e.Yanked != nil {
-			return nil, fmt.Errorf("%s is yanked from %s (%s); unyank it first", ref, source.Head.Channel, e.Yanked.Reason)
+			return nil, fmt.Errorf("%s is yanked from %s (%s); unyank it first",
+				ref, source.Head.Channel, e.Yanked.Reason)
 		}
 	}
 	return entries, nil

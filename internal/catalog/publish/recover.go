@@ -125,7 +125,8 @@ func (r *recovery) merge(ctx context.Context, lost *channel.Channel, source clie
 		}
 		edits = append(edits, found...)
 		// A build that was offered again under a yank of all builds.
-		if e.Yanked == nil && r.state.YankOf(e.Name, e.Version) == nil && lost.Index.Withdrawn.Find(e.Name, e.Version) != nil {
+		if e.Yanked == nil && r.state.YankOf(e.Name, e.Version) == nil &&
+			lost.Index.Withdrawn.Find(e.Name, e.Version) != nil {
 			lifted = append(lifted, channel.Edit{Op: channel.OpUnyank, Addon: e.Name, Version: e.Version})
 		}
 	}

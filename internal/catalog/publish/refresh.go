@@ -17,7 +17,8 @@ func (w *Writer) Refresh(ctx context.Context, name string) (*Report, error) {
 		return nil, err
 	}
 	if base.Index.Newest().Minor > kube.NewestMinor() {
-		return nil, fmt.Errorf("channel %s knows Kubernetes %s and this release only %s: upgrade bundlectl", name, base.Index.NewestKubernetes, newestKubernetes())
+		return nil, fmt.Errorf("channel %s knows Kubernetes %s and this release only %s: upgrade bundlectl",
+			name, base.Index.NewestKubernetes, newestKubernetes())
 	}
 	if base, err = w.client.LoadLists(ctx, base, base.Names()); err != nil {
 		return nil, err

@@ -77,7 +77,9 @@ func (w *Writer) repackAll(ctx context.Context, uploads []*upload) error {
 		key := Ref{b.ref().Addon, stem}
 		families[key] = append(families[key], b)
 	}
-	keys := slices.SortedFunc(maps.Keys(families), func(a, b Ref) int { return strings.Compare(a.String(), b.String()) })
+	keys := slices.SortedFunc(maps.Keys(families), func(a, b Ref) int {
+		return strings.Compare(a.String(), b.String())
+	})
 	return each(ctx, keys, func(ctx context.Context, key Ref) error { return w.repack(ctx, key, families[key]) })
 }
 
@@ -196,7 +198,9 @@ func (w *Writer) fetchBuild(ctx context.Context, n *numbered, like build) error 
 
 // variant returns which upload would be called version if the build were numbered base, or -1.
 func (b build) variant(version, base string) int {
-	return slices.IndexFunc(b, func(u *upload) bool { return bundle.WithBase(u.Bundle.Config.Version, base) == version })
+	return slices.IndexFunc(b, func(u *upload) bool {
+		return bundle.WithBase(u.Bundle.Config.Version, base) == version
+	})
 }
 
 // holds reports whether each variant under this number is one of b's. An

@@ -17,7 +17,8 @@ func (w *Writer) Rollback(ctx context.Context, name string, to uint64) (*Report,
 		return nil, err
 	}
 	if to == 0 || to > base.Head.Sequence {
-		return nil, fmt.Errorf("channel %s has sequences 1 to %d; see \"bundlectl channel log %s\"", name, base.Head.Sequence, name)
+		return nil, fmt.Errorf("channel %s has sequences 1 to %d; see \"bundlectl channel log %s\"",
+			name, base.Head.Sequence, name)
 	}
 	if base, err = w.client.LoadLists(ctx, base, base.Names()); err != nil {
 		return nil, err
@@ -61,7 +62,8 @@ func (w *Writer) walkBack(ctx context.Context, ch *channel.Channel, to uint64) (
 			return nil, seen, err
 		}
 		if head.Sequence < to {
-			return nil, seen, fmt.Errorf("sequence %d landed together with other changes; choose %d or %d", to, head.Sequence, later)
+			return nil, seen, fmt.Errorf("sequence %d landed together with other changes; choose %d or %d",
+				to, head.Sequence, later)
 		}
 		if ch, err = w.client.Load(ctx, head, ch); err == nil {
 			ch, err = w.client.LoadLists(ctx, ch, ch.Names())

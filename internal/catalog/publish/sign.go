@@ -41,7 +41,8 @@ func (w *Writer) Sign(ctx context.Context, name string, opts SignOptions) (*Repo
 	}
 	report, err := w.write(ctx, d)
 	if err == nil && !base.Head.Envelope.Signed() {
-		report.Warnings = append(report.Warnings, fmt.Sprintf("channel %s had no signature: this one vouches for all that it holds", name))
+		report.Warnings = append(report.Warnings,
+			fmt.Sprintf("channel %s had no signature: this one vouches for all that it holds", name))
 	}
 	return report, err
 }

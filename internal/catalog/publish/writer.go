@@ -86,7 +86,8 @@ func (w *Writer) checkCatalog(c *channel.Catalog) error {
 
 func (w *Writer) checkOrigin(origin string) error {
 	if w.opts.Origin != "" && origin != "" && origin != w.opts.Origin {
-		return fmt.Errorf("the origin of %s is %q, not %q; it is fixed at the first write", w.store, origin, w.opts.Origin)
+		return fmt.Errorf("the origin of %s is %q, not %q; it is fixed at the first write",
+			w.store, origin, w.opts.Origin)
 	}
 	return nil
 }
@@ -161,7 +162,8 @@ func (w *Writer) checkHead(name string, head *channel.Head, why purpose) error {
 		return fmt.Errorf("%w: the channel is signed, so %w", trust.ErrUntrusted, ErrNoKey)
 	case !signed && why == toSign && len(w.opts.Trusted) == 0, len(keys) == 0:
 	case !signed && len(w.opts.Trusted) == 0:
-		return fmt.Errorf("%w: its head has no signature, so nothing vouches for what you would sign; if it was never signed, review it and run \"bundlectl channel sign %s\" first", trust.ErrUntrusted, name)
+		return fmt.Errorf("%w: its head has no signature, so nothing vouches for what you would sign; "+
+			"if it was never signed, review it and run \"bundlectl channel sign %s\" first", trust.ErrUntrusted, name)
 	default:
 		if err := head.Envelope.Verify(keys); err != nil {
 			return fmt.Errorf("%w (%w)", err, ErrOtherKey)
@@ -171,12 +173,14 @@ func (w *Writer) checkHead(name string, head *channel.Head, why purpose) error {
 		return fmt.Errorf("%w: this is the head of channel %q", trust.ErrUntrusted, head.Channel)
 	}
 	if w.catalog != nil && w.catalog.Origin != "" && head.Origin != w.catalog.Origin {
-		return fmt.Errorf("%w: its head comes from origin %q, and this catalog is %q", trust.ErrUntrusted, head.Origin, w.catalog.Origin)
+		return fmt.Errorf("%w: its head comes from origin %q, and this catalog is %q",
+			trust.ErrUntrusted, head.Origin, w.catalog.Origin)
 	}
 	if why == toRead {
 		return nil
 	}
-	return errors.Join(w.checkOrigin(head.Origin), document.CheckRewritable(head.Envelope.Payload, "head", new(channel.Head)))
+	return errors.Join(w.checkOrigin(head.Origin),
+		document.CheckRewritable(head.Envelope.Payload, "head", new(channel.Head)))
 }
 
 // load returns a channel with the entries of these add-ons, or an empty one
@@ -217,7 +221,9 @@ func (w *Writer) existing(ctx context.Context, name string, why purpose, addons 
 }
 
 // at returns the channel under a stored head, which is nil for a new channel.
-func (w *Writer) at(ctx context.Context, name string, raw []byte, why purpose, known *channel.Channel) (*channel.Channel, error) {
+func (w *Writer) at(
+	ctx context.Context, name string, raw []byte, why purpose, known *channel.Channel,
+) (*channel.Channel, error) {
 	if raw == nil {
 		return channel.Empty(name), nil
 	}

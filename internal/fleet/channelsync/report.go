@@ -78,7 +78,8 @@ func (r *Report) Markdown() string {
 	rows = [][]string{{"Add-on", "Kubernetes", "Clusters outside a rollout get", "In place of"}}
 	for _, m := range r.Moves {
 		minors := slices.Compact([]string{m.Kubernetes[0], m.Kubernetes[len(m.Kubernetes)-1]})
-		rows = append(rows, []string{m.Addon, strings.Join(minors, "-"), cmp.Or(m.To, "nothing"), cmp.Or(m.From, "nothing")})
+		rows = append(rows,
+			[]string{m.Addon, strings.Join(minors, "-"), cmp.Or(m.To, "nothing"), cmp.Or(m.From, "nothing")})
 	}
 	writeTable(&out, rows)
 	return out.String()

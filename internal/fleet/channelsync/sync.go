@@ -138,7 +138,8 @@ func (p *planner) unmatched() (warnings []string) {
 			}
 			warnings = append(warnings, text)
 		} else if !slices.ContainsFunc(versions, a.allowed.Allows) {
-			warnings = append(warnings, fmt.Sprintf("channel %s has no version of %s in the range %s", where, a.Name, a.allowed))
+			warnings = append(warnings, fmt.Sprintf("channel %s has no version of %s in the range %s",
+				where, a.Name, a.allowed))
 		}
 	}
 	return warnings

@@ -57,7 +57,8 @@ func (p *planner) readyVersions() (ready []publish.Ref) {
 	for _, addon := range p.source.Index.Closure(names) {
 		for _, version := range versionsOf(p.source, addon) {
 			ref, e := publish.Ref{Addon: addon, Version: version}, p.source.Variants(addon, version)[0]
-			if p.has(ref) || !p.spec.allows(addon, version) || e.Yanked != nil || p.state.YankOf(addon, version) != nil {
+			if p.has(ref) || !p.spec.allows(addon, version) || e.Yanked != nil ||
+				p.state.YankOf(addon, version) != nil {
 				continue
 			}
 			var why string
@@ -148,7 +149,8 @@ func (p *planner) take(ref publish.Ref, before *channel.Channel, why string) err
 		}
 		edits = append(edits, edit)
 	}
-	p.steps = append(p.steps, Step{Addon: ref.Addon, Version: ref.Version, Action: ActionTake, To: &percent, Reason: why})
+	p.steps = append(p.steps,
+		Step{Addon: ref.Addon, Version: ref.Version, Action: ActionTake, To: &percent, Reason: why})
 	_, err := p.edit(edits...)
 	return err
 }

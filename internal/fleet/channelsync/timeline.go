@@ -62,7 +62,8 @@ func readTimeline(
 func (t *timeline) add(head *channel.Head) {
 	for _, e := range slices.Backward(head.Changes) {
 		op, ref := channel.Op(e.Op), publish.Ref{Addon: e.Addon, Version: bundle.BaseVersion(e.Version)}
-		if _, seen := t.moves[ref]; !seen && (op == channel.OpAdd || op == channel.OpRollout || op == channel.OpUnyank) {
+		if _, seen := t.moves[ref]; !seen &&
+			(op == channel.OpAdd || op == channel.OpRollout || op == channel.OpUnyank) {
 			t.moves[ref] = move{op, head.Time}
 		}
 	}

@@ -47,7 +47,8 @@ func (p *planner) wantedYanks(a Addon) []channel.Edit {
 	}
 	for _, version := range p.aboveRange(a) {
 		reason := fmt.Sprintf("above the range %s that channel %s follows", a.allowed, p.spec.Name)
-		all = append(all, channel.Edit{Op: channel.OpYank, Addon: a.Name, Version: version, Reason: reason, FromSpec: true})
+		all = append(all,
+			channel.Edit{Op: channel.OpYank, Addon: a.Name, Version: version, Reason: reason, FromSpec: true})
 	}
 	var wanted []channel.Edit
 	for _, allBuilds := range []bool{true, false} {
