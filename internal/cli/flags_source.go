@@ -12,19 +12,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 )
 
 // sourceFlags say how a source is read, and what it is declared to be.
-type sourceFlags struct{ opts pack.Options }
+type sourceFlags struct {
+	opts         pack.Options
+	chartSources []string
+}
 
 // add registers every flag, for commands that make a bundle to keep.
 func (f *sourceFlags) add(cmd *cobra.Command) {
 	f.addMetadata(cmd)
 	f.addReading(cmd)
 	cmd.Flags().StringVar(&f.opts.SHA256, "sha256", "", "the `hash` that a URL source must have")
+	cmd.Flags().BoolVar(&f.opts.PinImages, "pin-images", false, "add each image's digest to its tag, so that a signature covers the images")
 	f.addConfigType(cmd)
 	f.addPublicSecrets(cmd)
 }
@@ -53,6 +58,14 @@ func (f *sourceFlags) addReading(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.opts.Values, "values", nil, "values `file` for a Helm chart; repeatable")
 	flags.StringVar(&f.opts.Namespace, "namespace", "", "`name` of the namespace for a Helm chart's objects")
 	flags.BoolVar(&f.opts.CreateNamespace, "create-namespace", false, "add a Helm chart's namespace to the bundle")
+	f.addFetching(cmd)
+}
+
+// addFetching registers the flags that say what may be fetched, and from where.
+func (f *sourceFlags) addFetching(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.chartSources, "chart-source", nil,
+		"fetch charts through a proxy, as `OLD=NEW` for the start of an address; repeatable ($BUNDLECTL_CHART_SOURCE)")
 	flags.BoolVar(&f.opts.Fetch.AllowRemoteBases, "allow-remote-bases", false, "let a kustomization name URLs and git repositories")
 	f.addOutsideLinks(cmd)
 }
@@ -67,6 +80,14 @@ func (f *sourceFlags) options(a *app) (opts pack.Options, err error) {
 	}
 	opts = f.opts
 	opts.Stdin, opts.Fetch.PlainHTTP = a.stdin, a.plainHTTP
+	opts.Fetch.CAFile = flagOrEnv(a.caFile, "CA_FILE")
+	proxies := f.chartSources
+	if len(proxies) == 0 {
+		proxies = strings.Fields(os.Getenv("BUNDLECTL_CHART_SOURCE"))
+	}
+	if opts.Fetch.ChartSources, err = fetch.ParseProxies(proxies); err != nil {
+		return opts, usagef("--chart-source: %w", err)
+	}
 	opts.Fetch.HTTP, opts.Fetch.Policy, err = a.httpClient()
 	return opts, err
 }

@@ -56,6 +56,8 @@ type BundleReport struct {
 	Conditions []string `json:"conditions"`
 	// NeedsInstaller says why the bundle does not work as plain YAML, if it does not.
 	NeedsInstaller []string `json:"needsInstaller"`
+	// Provenance is absent where the source was local manifests alone.
+	Provenance *bundle.Provenance `json:"provenance,omitempty"`
 }
 
 // VariantReport is one of a version's bundles.
@@ -103,7 +105,7 @@ func newBundleReport(result *pack.Result) BundleReport {
 	c, ranges := result.Bundle.Config, result.Compatibility
 	r := BundleReport{
 		APIVersion: document.APIVersion, Kind: "BundleReport",
-		Name: c.Name, Version: c.Version, Description: c.Description, UpgradeFrom: c.UpgradeFrom,
+		Name: c.Name, Version: c.Version, Description: c.Description, UpgradeFrom: c.UpgradeFrom, Provenance: c.Provenance,
 		Digest: result.Bundle.Manifest.Digest, YAMLDigest: c.YAMLDigest, Objects: c.Objects,
 		// Empty lists are written as [], which jq can iterate and null it cannot.
 		Kinds: append([]string{}, c.Kinds...), Images: append([]string{}, c.Images...),
@@ -226,6 +228,10 @@ func (r BundleReport) print(p *printer) {
 	field("Description:", r.Description)
 	field("Digest:", r.Digest.String())
 	field("YAML digest:", r.YAMLDigest.String())
+	if r.Provenance != nil {
+		field("Sources:", stringsOf(r.Provenance.Sources)...)
+		field("Inputs digest:", r.Provenance.Inputs.String())
+	}
 	field("Contents:", r.contents())
 	ranges := []string{r.Kubernetes.Effective + "  (declared: " + cmp.Or(r.Kubernetes.Declared, "nothing") + "; inferred: " + r.Kubernetes.Inferred + ")"}
 	for _, limit := range decisiveLimits(r.Kubernetes.Limits, r.Kubernetes.Intervals) {

@@ -17,6 +17,7 @@ import (
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/source/pack"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
 
@@ -75,7 +76,7 @@ func (f *pushFlags) run(ctx context.Context, a *app, args []string) error {
 	if err := checkChannels(f.channels); err != nil {
 		return err
 	}
-	items, err := f.packAll(ctx, a, sources)
+	items, err := f.packAll(ctx, a, sources, address)
 	if err != nil {
 		return err
 	}
@@ -126,10 +127,20 @@ func looksLikeSource(path string) bool {
 }
 
 // packAll packs every source, and reports all that fail.
-func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string) ([]publish.Item, error) {
+func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string, address string) ([]publish.Item, error) {
 	opts, err := f.source.options(a)
 	if err != nil {
 		return nil, err
+	}
+	opts.Repack = f.repack
+	opts.Published = func(ctx context.Context, addon, version string) (bundles []*bundle.Bundle, _ error) {
+		reading := f.write
+		reading.dryRun = true
+		err := reading.write(ctx, a, address, func(w *publish.Writer) (err error) {
+			bundles, err = w.Published(ctx, addon, version, f.repack)
+			return err
+		})
+		return bundles, err
 	}
 	results, errs := parallel.Try(sources, min(runtime.GOMAXPROCS(0), 4), func(source string) (*pack.Result, error) {
 		return packSource(ctx, source, opts)
@@ -139,6 +150,12 @@ func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string) ([]pu
 	}
 	var items []publish.Item
 	for i, result := range results {
+		for _, b := range result.Reused {
+			items = append(items, publish.Item{Bundle: b, Channels: f.channels})
+		}
+		if result.Reused != nil {
+			continue
+		}
 		prefix := ""
 		if len(sources) > 1 {
 			prefix = sources[i] + ": "

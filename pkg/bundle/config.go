@@ -57,6 +57,8 @@ type Metadata struct {
 	Variant string `json:"variant,omitempty"`
 	// Plan says how the objects differ from cluster to cluster. It is nil if they do not.
 	Plan *Plan `json:"plan,omitempty"`
+	// Provenance is absent where the source was local manifests alone.
+	Provenance *Provenance `json:"provenance,omitempty"`
 }
 
 // RewriteImages replaces each of the bundle's images in objects with to(image), in place.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/pkg/manifest"
@@ -26,6 +27,12 @@ type Options struct {
 	AllowOutsideLinks bool
 	// AllowRemoteBases lets a kustomization name URLs and git repositories.
 	AllowRemoteBases bool
+	// CAFile holds the certificates for git to trust, since it does not use HTTP.
+	CAFile string
+	// ChartSources say where charts are fetched in place of their own addresses.
+	ChartSources Proxies
+	// Unsaved holds, by clean path, text to read in place of what a file holds.
+	Unsaved map[string][]byte
 	// Root marks the source as a checkout of remote content, in this directory.
 	// Nothing outside it is read, whatever the other options allow.
 	Root string
@@ -102,6 +109,9 @@ func (r *Reader) ReadFile(path string) ([]byte, error) {
 
 // ReadAnyFile is like ReadFile, but also reads outside Options.Root.
 func (r *Reader) ReadAnyFile(path string) ([]byte, error) {
+	if data, ok := r.Unsaved[filepath.Clean(path)]; ok {
+		return data, nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, PathError(path, err)

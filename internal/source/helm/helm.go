@@ -60,6 +60,8 @@ type Chart struct {
 	Metadata Metadata
 	// Uses says what the chart's output may depend on.
 	Uses Uses
+	// Rewrite, if it is set before the first render, changes each document's objects in place.
+	Rewrite func([]manifest.Object) error
 
 	source  Source
 	scratch string

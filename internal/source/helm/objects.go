@@ -24,7 +24,11 @@ func (c *Chart) parse(output []byte) (*Output, error) {
 	for piece := range bytes.SplitSeq(bytes.TrimPrefix(output, []byte(sourceMark[1:])), []byte(sourceMark)) {
 		parse, _ := c.parsed.LoadOrStore(sha256.Sum256(piece), sync.OnceValues(func() ([]manifest.Object, error) {
 			template, text, _ := bytes.Cut(piece, []byte("\n"))
-			return parseTemplate(string(template), text)
+			objects, err := parseTemplate(string(template), text)
+			if err == nil && c.Rewrite != nil {
+				err = c.Rewrite(objects)
+			}
+			return objects, err
 		}))
 		objects, err := parse.(func() ([]manifest.Object, error))()
 		if err != nil {

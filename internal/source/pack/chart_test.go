@@ -16,7 +16,6 @@ import (
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/source/fetch"
 	"bundlectl.dev/internal/source/pack"
-	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/trust"
 )
 
@@ -119,7 +118,7 @@ func TestChartErrors(t *testing.T) {
 
 func TestChartsFromRepositories(t *testing.T) {
 	dir := chart(t, nil).write(t)
-	want := mustPack(t, dir, pack.Options{}).Bundle.Manifest.Digest
+	want := mustPack(t, dir, pack.Options{}).Bundle.Config
 	shell := testenv.NewShell(t)
 	shell.Env = os.Environ() // so that helm's logins are those that pack finds
 	shell.Run("helm", "package", dir).OK()
@@ -143,9 +142,7 @@ func TestChartsFromRepositories(t *testing.T) {
 	_ = mustFail(t, listing(index, "1.10.0"), opts, "401")
 	shell.Run("helm", "repo", "add", "demo", index, "--username=user", "--password=secret", "--insecure-skip-tls-verify").OK()
 	_ = mustFail(t, listing(index, "1.x"), opts, `no version "1.x"`, "1.10.0, 2.0.0")
-	if err := mustFail(t, listing(index, "2.0.0"), opts); !errors.Is(err, bundle.ErrIntegrity) {
-		t.Errorf("an archive that is not the index's gives %v", err)
-	}
+	mustPack(t, listing(index, "2.0.0"), opts) // a stale digest in the index stops helm no more than us
 	if err := mustFail(t, listing(index, "3.0.0"), opts); !errors.Is(err, trust.ErrUntrusted) {
 		t.Errorf("an index that names a local file gives %v", err)
 	}
@@ -155,8 +152,8 @@ func TestChartsFromRepositories(t *testing.T) {
 	shell.Run("helm", "push", "demo-1.10.0.tgz", "oci://"+registry.Host+"/charts", "--plain-http").OK()
 
 	for _, source := range []string{listing(index, "1.10.0"), listing("oci://"+registry.Host+"/charts", "1.10.0"), shell.Path("demo-1.10.0.tgz")} {
-		if got := mustPack(t, source, opts).Bundle.Manifest.Digest; got != want {
-			t.Errorf("%s gives another digest than the chart's directory", source)
+		if got := mustPack(t, source, opts).Bundle.Config; !got.Same(want) {
+			t.Errorf("%s gives other content than the chart's directory", source)
 		}
 	}
 	opts.Fetch.Policy = denyLoopback(t)

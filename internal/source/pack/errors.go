@@ -54,7 +54,7 @@ func (e *MetadataError) Error() string {
 	}
 	wayOut := "declare that in a " + SpecFile + " (`bundlectl init` writes one)"
 	dir := filepath.Dir(e.source)
-	if fetch.IsManifestName(e.source) && !slices.Contains(specNames, filepath.Base(e.source)) && specIn(dir) != "" {
+	if fetch.IsManifestName(e.source) && !slices.Contains(SpecNames, filepath.Base(e.source)) && specIn(dir) != "" {
 		wayOut = fmt.Sprintf("name the directory %s, whose %s is then read", dir, SpecFile)
 	}
 	return fmt.Sprintf("%s has no %s: %s", displayName(e.source), missing, wayOut)

@@ -35,6 +35,14 @@ type Options struct {
 	// SHA256 pins a source that is itself a URL.
 	SHA256 string
 
+	// PinImages adds each image's digest to its tag.
+	PinImages bool
+	// Published returns the variants that the catalog has of a version. If they were
+	// packed from the same inputs, they are the result, and nothing is rendered.
+	Published func(ctx context.Context, addon, version string) ([]*bundle.Bundle, error)
+	// Repack says that the result may take the next build number, so tags are resolved anew.
+	Repack bool
+
 	// StandardConfigType is passed on to bundle.New.
 	StandardConfigType bool
 	// Draft makes up a name and version where none is declared, for commands that only look.
@@ -61,6 +69,8 @@ type Result struct {
 	// Variants holds every variant, oldest Kubernetes first, where there are
 	// several. The Result itself then describes the last of them.
 	Variants []*Result
+	// Reused holds what Options.Published gave, if that is the result. Of the other fields, only Bundle is then set.
+	Reused []*bundle.Bundle
 }
 
 // All returns the variants, or the Result itself if it has none.
@@ -90,6 +100,23 @@ func Source(ctx context.Context, source string, opts Options) (*Result, error) {
 	defer r.close()
 	if err := r.settleName(source); err != nil {
 		return nil, err
+	}
+	if r.packed == nil {
+		if r.meta.Provenance, err = r.provenance(); err != nil {
+			return nil, err
+		}
+	}
+	published, err := r.published(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if packedFrom(published, r.meta.Provenance) {
+		return &Result{Bundle: published[len(published)-1], Reused: published}, nil
+	}
+	if r.pinsImages() {
+		if err := r.pinImages(ctx, published); err != nil {
+			return nil, err
+		}
 	}
 	// Only now is helm run.
 	variants, err := r.render(ctx)
@@ -143,6 +170,8 @@ type reader struct {
 	charts  []*helm.Chart
 	// namespaces holds the charts' namespaces that the bundle creates.
 	namespaces []string
+	// downloads holds the URLs that were read.
+	downloads []bundle.Source
 	// packed holds the variants, if the source is a file that was packed before.
 	packed []*bundle.Bundle
 	notes  []string

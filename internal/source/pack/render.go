@@ -95,6 +95,9 @@ func (r *reader) build(ctx context.Context, variants []record.Variant) (*Result,
 	if len(usable) == 0 {
 		return nil, unusable
 	}
+	if r.meta.Provenance != nil && r.packed == nil {
+		r.meta.Provenance.Bundles = len(usable)
+	}
 	results, err := parallel.Map(ctx, usable, runtime.GOMAXPROCS(0), func(_ context.Context, i int) (*Result, error) {
 		meta, v := r.meta, variants[i]
 		meta.Plan = v.Plan

@@ -42,7 +42,7 @@ func (r *reader) argument(ctx context.Context, source string) error {
 		}
 		return r.content(stdinName, data)
 	case fetch.IsURL(source):
-		data, err := r.files.Download(ctx, source, r.opts.SHA256)
+		data, err := r.download(ctx, source, r.opts.SHA256)
 		if err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ func (r *reader) argument(ctx context.Context, source string) error {
 	if err != nil {
 		return err
 	}
-	if slices.Contains(specNames, filepath.Base(source)) || isSpec(data) {
+	if slices.Contains(SpecNames, filepath.Base(source)) || isSpec(data) {
 		return r.readSpec(ctx, source, data)
 	}
 	return r.content(source, data)
@@ -160,7 +160,7 @@ func (r *reader) source(ctx context.Context, s SourceSpec, dir string) error {
 			return fmt.Errorf("%s is not a chart: give the repo that holds it, or a directory with a %s", path, helm.ChartFile)
 		}
 	case s.URL != "":
-		data, err := r.files.Download(ctx, s.URL, s.SHA256)
+		data, err := r.download(ctx, s.URL, s.SHA256)
 		if err != nil {
 			return err
 		}

@@ -47,6 +47,8 @@ type Spec struct {
 	Images []string `json:"images,omitempty"`
 	// NotImages lists what scanning takes for images, and is neither to be mirrored nor relocated.
 	NotImages []string `json:"notImages,omitempty"`
+	// PinImages writes each image's digest after its tag, so that a channel's signature covers the images.
+	PinImages bool `json:"pinImages,omitempty"`
 	// Parameters are the values that each cluster may choose.
 	Parameters []record.Parameter `json:"parameters,omitempty"`
 	// Secrets are generated in each cluster. Those that a chart generates are found without this.
@@ -69,10 +71,12 @@ type SourceSpec struct {
 	SHA256 string `json:"sha256,omitempty"`
 	// Chart is the name of a Helm chart in repo or, with no repo, the path of a local one.
 	Chart string `json:"chart,omitempty"`
-	// Repo is the chart's https:// or oci:// repository.
+	// Repo is the chart's https:// or oci:// repository, or the git repository whose tags a url follows.
 	Repo string `json:"repo,omitempty"`
 	// Version is the exact version of the chart in repo.
 	Version string `json:"version,omitempty"`
+	// Follow is the range of releases that `update` may move to. The default is the same major version.
+	Follow string `json:"follow,omitempty"`
 	// Values lists the chart's values files. Later ones win.
 	Values []string `json:"values,omitempty"`
 	// Namespace is written into the chart's objects. The default is "default".
@@ -92,11 +96,12 @@ type specFile struct {
 	dir   string
 }
 
-var specNames = []string{SpecFile, "bundlectl.yml"}
+// SpecNames are the names under which a directory may keep its Spec.
+var SpecNames = []string{SpecFile, "bundlectl.yml"}
 
 // specIn returns the path of a directory's Spec, or "".
 func specIn(dir string) string {
-	for _, name := range specNames {
+	for _, name := range SpecNames {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return filepath.Join(dir, name)
 		}
@@ -115,6 +120,15 @@ func isSpec(data []byte) bool {
 		return err == nil && apiVersion != nil && kind != nil && kind.Value == SpecKind && strings.HasPrefix(apiVersion.Value, "bundlectl.dev/")
 	}
 	return false
+}
+
+// ParseSpec reads and checks the text of a bundlectl.yaml.
+func ParseSpec(path string, data []byte) (Spec, *document.Source, error) {
+	f, err := readSpec(path, data)
+	if err != nil {
+		return Spec{}, nil, err
+	}
+	return f.Spec, f.lines, nil
 }
 
 func readSpec(path string, data []byte) (*specFile, error) {
@@ -152,16 +166,21 @@ func (s SourceSpec) check() (field string, err error) {
 		return "sha256", errors.New("sha256 must be 64 hexadecimal digits")
 	case s.SHA256 != "" && s.URL == "" && s.Repo == "":
 		return "sha256", errors.New("sha256 pins a url or a chart from a repo, not a local file")
-	case s.Repo != "" && s.Chart == "":
+	case s.Repo != "" && s.Path != "":
 		return "repo", errors.New("repo needs chart, the name of a chart in it")
+	case s.Follow != "" && s.Repo == "" && s.URL == "":
+		return "follow", errors.New("follow is for a url or a chart from a repo, not a local file")
 	case strings.Contains(s.Chart, "://"):
 		return "chart", errors.New("chart is a name: give the address before its last / as repo")
-	case s.Repo != "" && s.Version == "":
+	case s.Repo != "" && s.Chart != "" && s.Version == "":
 		return "repo", errors.New("a chart from a repo needs its exact version, so that packing can be repeated")
-	case s.Repo == "" && s.Version != "":
+	case (s.Repo == "" || s.URL != "") && s.Version != "":
 		return "version", errors.New("version here picks a chart from a repo: the add-on's own version goes at the top of the file")
 	case s.URL != "" && s.hasChartFields():
 		return "url", errChartFields
+	}
+	if _, err := bundle.ParseConstraint(s.Follow); err != nil {
+		return "follow", fmt.Errorf("follow: %w", err)
 	}
 	for _, api := range s.APIVersions {
 		if !helm.IsAPI(api) {

@@ -60,7 +60,7 @@ func (t *tree) mayHoldObjects(e fetch.Entry) bool {
 		if inner := strings.ToLower(filepath.Ext(strings.TrimSuffix(name, filepath.Ext(name)))); inner == ".yaml" || inner == ".yml" {
 			t.notef("skipped %s: only .yaml, .yml and .json files are read", e.Path)
 		}
-	case slices.Contains(specNames, name):
+	case slices.Contains(SpecNames, name):
 	case strings.HasPrefix(name, "."):
 		t.notef("skipped %s: it is hidden", e.Path)
 	case e.IsDir && fetch.IsCatalog(e.Path):

@@ -42,7 +42,11 @@ func TestEveryDocumentHasASchema(t *testing.T) {
 	for _, doc := range slices.Concat(slices.Collect(maps.Values(typed)), slices.Collect(maps.Values(written))) {
 		described[reflect.TypeOf(doc).PkgPath()+"."+reflect.TypeOf(doc).Name()] = true
 	}
-	sources, _ := fs.Glob(os.DirFS("."), "*/*/*.go")
+	var sources []string
+	for _, pattern := range []string{"pkg/*/*.go", "internal/*/*.go", "internal/*/*/*.go", "internal/*/*/*/*.go"} {
+		paths, _ := fs.Glob(os.DirFS("."), pattern)
+		sources = append(sources, paths...)
+	}
 	found := 0
 	for _, path := range slices.DeleteFunc(sources, func(p string) bool { return strings.HasSuffix(p, "_test.go") }) {
 		file, err := parser.ParseFile(token.NewFileSet(), path, nil, 0)

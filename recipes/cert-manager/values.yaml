@@ -1,0 +1,3 @@
+# The chart leaves its CRDs out unless asked.
+crds:
+  enabled: true
