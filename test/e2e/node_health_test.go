@@ -17,6 +17,7 @@ func TestPodsThatRun(t *testing.T) {
 		"crash": testCrashLoopIsRolledBack, "pull": testUnpullableImage, "later": testLaterFailure,
 		"stateful": testStatefulSetHeldByAPod, "unprobed": testNoReadinessProbe, "pod": testFailedPod,
 		"claim": testUnusedClaim, "refused": testPodsThatAreRefused,
+		"hooks": testHooksOfAChart, "plain": testPlainConsumerOfAChart, "certificate": testGeneratedCertificateOfAChart,
 	})
 }
 

@@ -45,14 +45,28 @@ func has(hook manifest.Object, event Event) bool {
 	return annotations(hook).RunsOn(string(event))
 }
 
-// For returns an event's hooks in the order in which they run: by weight, then by
-// name, and otherwise as they are given.
+// For returns an event's hooks in the order in which they run: by weight, then by name, then by kind.
 func For(all []manifest.Object, event Event) []manifest.Object {
 	due := slices.DeleteFunc(slices.Clone(all), func(hook manifest.Object) bool { return !has(hook, event) })
 	slices.SortStableFunc(due, func(a, b manifest.Object) int {
-		return cmp.Or(cmp.Compare(annotations(a).Weight, annotations(b).Weight), cmp.Compare(a.Name(), b.Name()))
+		return cmp.Or(cmp.Compare(annotations(a).Weight, annotations(b).Weight), cmp.Compare(a.Name(), b.Name()),
+			cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Kind(), b.Kind()))
 	})
 	return due
+}
+
+// helmOrder is the order in which Helm installs kinds. Others come last.
+var helmOrder = strings.Fields(`PriorityClass Namespace NetworkPolicy ResourceQuota LimitRange PodSecurityPolicy
+	PodDisruptionBudget ServiceAccount Secret ConfigMap StorageClass PersistentVolume PersistentVolumeClaim
+	CustomResourceDefinition ClusterRole ClusterRoleBinding Role RoleBinding Service DaemonSet Pod
+	ReplicationController ReplicaSet Deployment HorizontalPodAutoscaler StatefulSet Job CronJob IngressClass Ingress
+	APIService MutatingWebhookConfiguration ValidatingWebhookConfiguration`)
+
+func rank(hook manifest.Object) int {
+	if i := slices.Index(helmOrder, hook.Kind()); i >= 0 {
+		return i
+	}
+	return len(helmOrder)
 }
 
 func annotations(hook manifest.Object) manifest.Hook {

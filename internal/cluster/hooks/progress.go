@@ -29,13 +29,15 @@ type Progress struct {
 // install hook succeeds once.
 func Begin(operation Operation, target string, last *Progress, now time.Time) *Progress {
 	p := &Progress{Operation: operation, Target: target, Attempt: rand.Text()[:10], Started: now}
+	p.Pending = []Event{operation.Pre(), operation.Post()}
 	switch {
-	case last != nil && last.Operation == Install && operation == Install:
-		p.Pending, p.Succeeded = last.Pending, last.Succeeded
-	case last != nil && slices.Contains(last.Pending, Install.Post()) && operation != Delete:
-		p.Pending = []Event{operation.Pre(), Install.Post(), operation.Post()}
-	default:
-		p.Pending = []Event{operation.Pre(), operation.Post()}
+	case last == nil:
+	case operation == Install && last.PreIsDue():
+		p.Succeeded = last.Succeeded
+	case operation == Install:
+		p.Pending = p.Pending[1:]
+	case slices.Contains(last.Pending, Install.Post()):
+		p.Pending = slices.Insert(p.Pending, 1, Install.Post())
 	}
 	return p
 }
