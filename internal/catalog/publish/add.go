@@ -16,8 +16,27 @@ import (
 type AddOptions struct {
 	// Kubernetes replaces the declared range, also of a version that is in the channel already.
 	Kubernetes *string
+	// FeatureGates, unless nil, replaces the gates that the channel's clusters are said to have on.
+	FeatureGates *[]string
 	// Rollout is the share of clusters that new entries start at. Nil is all.
 	Rollout *int
+}
+
+func (o AddOptions) setsRange() bool { return o.Kubernetes != nil || o.FeatureGates != nil }
+
+// over returns a bundle's range and gates, given its entry if it has one. What the options leave open stays.
+func (o AddOptions) over(b *bundle.Bundle, old *channel.Entry) (declared string, gates []string) {
+	declared = b.Config.Kubernetes
+	if old != nil && o.setsRange() {
+		declared, gates = old.Declared, old.FeatureGates
+	}
+	if o.Kubernetes != nil {
+		declared = *o.Kubernetes
+	}
+	if o.FeatureGates != nil {
+		gates = *o.FeatureGates
+	}
+	return declared, gates
 }
 
 // Add enters versions that were pushed before in a channel.
@@ -59,23 +78,20 @@ func (w *Writer) addEdits(
 		if err != nil {
 			return nil, err
 		}
-		declared := b.Config.Kubernetes
-		if opts.Kubernetes != nil {
-			declared = *opts.Kubernetes
-		}
-		fit, err := fitOf(b, declared)
+		declared, gates := opts.over(b, base.Entry(ref.Addon, pick.Version))
+		fit, err := fitOf(b, declared, gates...)
 		if errors.Is(err, kube.ErrEmptyRange) { // a narrower range may leave some variants nothing
 			unfit = append(unfit, err)
 		} else if err != nil {
 			return nil, err
 		}
-		if opts.Kubernetes != nil {
+		if opts.setsRange() {
 			fit.SetIn = base.Head.Channel
 		}
 		entry := entryOf(b, fit)
 		entry.Rollout = opts.Rollout
 		edits = append(edits, addEdit(ref.Addon, entry))
-		if opts.Kubernetes != nil {
+		if opts.setsRange() {
 			edits = append(edits, rangeEdit(ref.Addon, entry.Version, fit))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,8 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"bundlectl.dev/internal/cluster/fields"
+	"bundlectl.dev/pkg/kube"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // A server-side apply merges the manifest with what others have set, and with
@@ -33,7 +36,20 @@ func (rel *release) serverApply(
 	if err := rel.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(u), opts...); err != nil {
 		return nil, fmt.Errorf("%s: %w", o, err)
 	}
+	warnOfDroppedFields(ctx, o, u)
 	return u, nil
+}
+
+// warnOfDroppedFields names what the server took and did not keep, as it does where a feature gate is off.
+func warnOfDroppedFields(ctx context.Context, o *object, stored *unstructured.Unstructured) {
+	const shown = 5
+	paths := kube.DroppedFields(manifest.Object{Content: o.want.Object}, stored.Object)
+	if len(paths) > shown {
+		paths = append(paths[:shown], fmt.Sprintf("and %d more", len(paths)-shown))
+	}
+	if len(paths) > 0 {
+		warnf(ctx, "the cluster dropped %s from %s; a feature gate may be off", strings.Join(paths, ", "), o)
+	}
 }
 
 func resourceVersionOf(live *unstructured.Unstructured) string {
