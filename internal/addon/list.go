@@ -133,6 +133,13 @@ func (l *List) Enabled() []Item {
 	return items
 }
 
+// customises reports whether the list changes the objects of any add-on.
+func (l *List) customises() bool {
+	return l.ImageRegistry != "" || len(l.Parameters) > 0 || slices.ContainsFunc(l.Enabled(), func(i Item) bool {
+		return i.Customised() || i.ImageRegistry != "" || len(i.Parameters) > 0
+	})
+}
+
 // Direct reports whether the item names its bundle, and not a catalog to choose from.
 func (i Item) Direct() bool { return len(i.SourceFields()) > 0 }
 

@@ -27,6 +27,8 @@ type Lock struct {
 	Channels map[string]string `json:"channels,omitempty"`
 	// Sources gives, by add-on, the direct reference of those that came from no channel.
 	Sources map[string]string `json:"sources,omitempty"`
+	// Customised says that it was made from a list that changes its add-ons, which the lock does not record.
+	Customised bool `json:"customised,omitempty"`
 	// Addons is in install order.
 	Addons []channel.Pick `json:"addons"`
 }
@@ -34,9 +36,9 @@ type Lock struct {
 // ChannelOf returns the channel from which an add-on was picked.
 func (l *Lock) ChannelOf(addon string) string { return cmp.Or(l.Channels[addon], l.Channel) }
 
-// LockOf returns a lock on a selection that was made for a Kubernetes version.
-func LockOf(s *Selection, kubernetes kube.Version) Lock {
-	lock := Lock{Channel: s.Channel, Kubernetes: kubernetes.String()}
+// LockOf returns a lock on what a list, which may be nil, came to on a Kubernetes version.
+func LockOf(list *List, s *Selection, kubernetes kube.Version) Lock {
+	lock := Lock{Channel: s.Channel, Kubernetes: kubernetes.String(), Customised: list != nil && list.customises()}
 	lock.Channels, lock.Sources = map[string]string{}, map[string]string{}
 	for _, a := range s.Addons {
 		lock.Addons = append(lock.Addons, a.Pick())
@@ -81,7 +83,12 @@ func ReadLock(path string) (*Lock, error) {
 	if lock.Addons == nil { // rendering nothing would have a pruning apply remove everything
 		return nil, fmt.Errorf(`%s: it has no "addons" list: resolve it again`, path)
 	}
+	seen := map[string]bool{}
 	for i, p := range lock.Addons {
+		if seen[p.Name] {
+			return nil, file.ErrorAt(p.Name, fmt.Errorf("%s is locked twice: resolve it again", p.Name))
+		}
+		seen[p.Name] = true
 		entry := channel.Entry{Version: p.Version, Ref: p.Ref, YAMLDigest: p.YAMLDigest}
 		if err := errors.Join(bundle.CheckName(p.Name), entry.Check()); err != nil {
 			return nil, file.ErrorAt(p.Name, fmt.Errorf("addons[%d]: %w", i, err))

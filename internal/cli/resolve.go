@@ -41,7 +41,7 @@ current kubeconfig context.`,
 				return err
 			}
 			if lock != "" {
-				if err := addon.LockOf(selection, facts.Kubernetes).Write(lock); err != nil {
+				if err := addon.LockOf(req.List, selection, facts.Kubernetes).Write(lock); err != nil {
 					return err
 				}
 			}

@@ -23,6 +23,8 @@ func TestInstall(t *testing.T) {
 	t.Run("versions", func(t *testing.T) { testInstallVersions(admin(t)) })
 	t.Run("adopt", func(t *testing.T) { testInstallAdopts(admin(t)) })
 	t.Run("configmaps", func(t *testing.T) { testInstallFromConfigMaps(admin(t)) })
+	t.Run("source", func(t *testing.T) { testInstallKeepsItsSource(admin(t)) })
+	t.Run("plan", func(t *testing.T) { testInstallPlanWithMinimalRBAC(admin(t)) })
 	// Last, since the CRDs that it leaves slow every start of kubectl and Helm.
 	t.Run("corpus", func(t *testing.T) { testInstallCorpus(admin(t)) })
 }

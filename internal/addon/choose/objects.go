@@ -20,17 +20,17 @@ const parallelBundles = 8
 // fetch reads the chosen bundles. That of a held add-on is read by the digest
 // that the cluster recorded, so it needs no signature, and it may be gone.
 func (r *resolver) fetch(ctx context.Context) error {
-	gone, err := parallel.Map(ctx, r.selection.Addons, parallelBundles,
-		func(ctx context.Context, a *addon.Addon) (_ bool, err error) {
-			if a.Bundle != nil {
-				return false, nil
-			}
-			a.Bundle, err = r.catalogs[r.origins[a.Name].Catalog].Bundle(ctx, a.Pick())
-			if a.Held != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrNotMirrored)) {
-				return true, nil
-			}
-			return false, err
-		})
+	read := func(ctx context.Context, a *addon.Addon) (gone bool, err error) {
+		if a.Bundle != nil {
+			return false, nil
+		}
+		a.Bundle, err = r.catalogs[r.origins[a.Name].Catalog].Bundle(ctx, a.Pick())
+		if a.Held != "" && (errors.Is(err, client.ErrNotFound) || errors.Is(err, client.ErrNotMirrored)) {
+			return true, nil
+		}
+		return false, err
+	}
+	gone, err := parallel.Map(ctx, r.selection.Addons, parallelBundles, read)
 	if err != nil {
 		return err
 	}
@@ -49,16 +49,10 @@ func (r *resolver) fetch(ctx context.Context) error {
 
 func (r *resolver) customize(ctx context.Context) error {
 	r.setImageRegistries()
-	for _, a := range r.selection.Addons {
-		if record := r.installed[a.Name]; r.List.Bare() && record != nil && record.Customised {
-			err := fmt.Errorf("%s was installed with a namespace, labels, patches, secrets or ignored fields, "+
-				"which this would undo: %w",
-				a.Name, ErrNeedsList)
-			if r.Purpose == addon.Install {
-				return err
-			}
-			r.warnf("%v", err)
-		}
+	if err := r.checkBare(); err != nil && r.Purpose == addon.Install {
+		return err
+	} else if err != nil {
+		r.warnf("%v", err)
 	}
 	jobs, err := r.jobs(ctx)
 	if err != nil {
@@ -70,6 +64,24 @@ func (r *resolver) customize(ctx context.Context) error {
 	for _, a := range r.selection.Addons {
 		if err := r.checkFit(a); err != nil {
 			return r.items[a.Name].Error("", err)
+		}
+	}
+	return nil
+}
+
+// checkBare keeps names or a lock alone from dropping what a list has customised.
+func (r *resolver) checkBare() error {
+	if !r.List.Bare() {
+		return nil
+	}
+	if r.Lock != nil && r.Lock.Customised {
+		return fmt.Errorf("the lock pins only versions, and was made from a list that customises them: %w",
+			ErrNeedsList)
+	}
+	for _, a := range r.selection.Addons {
+		if record := r.installed[a.Name]; record != nil && record.Customised {
+			return fmt.Errorf("%s was installed with a namespace, labels, patches, secrets or ignored fields, "+
+				"which this would undo: %w", a.Name, ErrNeedsList)
 		}
 	}
 	return nil

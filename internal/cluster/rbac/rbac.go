@@ -3,6 +3,7 @@
 package rbac
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/cluster/apply"
+	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
 
@@ -47,6 +49,7 @@ type derivation struct {
 // Derive returns the rights for these add-ons, which may be several versions of one.
 func Derive(addons []*addon.Addon, opts Options) (*Result, error) {
 	d := &derivation{table: kinds.Table{}, namespaces: map[string]bool{}}
+	addons = allForms(addons)
 	for _, addon := range addons {
 		d.table.Learn(addon.Objects)
 	}
@@ -60,7 +63,38 @@ func Derive(addons []*addon.Addon, opts Options) (*Result, error) {
 		d.allow(right{namespace: apply.InventoryNamespace, resource: "configmaps", name: apply.InventoryName(name)}, "get")
 	}
 	objects, err := d.objects(opts)
+	if err == nil {
+		err = checkParameters(addons, objects)
+	}
 	return &Result{Objects: objects, Warnings: d.warnings}, err
+}
+
+// allForms returns each add-on and its alternatives, with their hooks among their objects.
+func allForms(addons []*addon.Addon) (forms []*addon.Addon) {
+	for _, a := range addons {
+		for _, form := range append([]*addon.Addon{a}, a.Alternatives...) {
+			joined := *form
+			joined.Objects = slices.Concat(form.Objects, form.Hooks)
+			forms = append(forms, &joined)
+		}
+	}
+	return forms
+}
+
+// checkParameters refuses rights that depend on a parameter which has no value.
+func checkParameters(addons []*addon.Addon, objects []manifest.Object) error {
+	text := manifest.Encode(objects)
+	for _, a := range addons {
+		if a.Bundle == nil {
+			continue
+		}
+		for _, name := range a.Bundle.Config.RequiredParameters() {
+			if a.Parameters[name] == "" && bytes.Contains(text, []byte("${"+name+"}")) {
+				return fmt.Errorf("%s: %w", a.Name, &bundle.ParameterError{Name: name, Err: bundle.ErrMissingParameter})
+			}
+		}
+	}
+	return nil
 }
 
 func (d *derivation) allow(r right, verbs ...string) {
