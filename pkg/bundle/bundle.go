@@ -30,7 +30,7 @@ type Bundle struct {
 
 // Options adjust the artifact, never what it holds.
 type Options struct {
-	// StandardConfigType gives the config the media type of an image's, for
+	// StandardConfigType makes the config a valid one of an image, for
 	// registries that refuse types which they do not know.
 	StandardConfigType bool
 }
@@ -118,7 +118,15 @@ func (b *Bundle) Objects() ([]manifest.Object, error) {
 // seal writes the config and the OCI manifest. The manifest has no artifactType,
 // which some registries refuse, and no time, which would change the digest.
 func (b *Bundle) seal(configType string) error {
-	config, err := document.Marshal(b.Config)
+	var content any = b.Config
+	if configType == ocispec.MediaTypeImageConfig {
+		image, err := b.imageConfig()
+		if err != nil {
+			return err
+		}
+		content = image
+	}
+	config, err := document.Marshal(content)
 	if err != nil {
 		return err
 	}
