@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 
@@ -53,14 +54,21 @@ type Options struct {
 	Keychain authn.Keychain
 	// S3AccessKey and S3SecretKey replace the usual sources of S3 credentials.
 	S3AccessKey, S3SecretKey string
-	// Retries is as in package transport.
-	Retries int
+	// StandardTypes gives a catalog's own documents in a registry the media types of an image.
+	StandardTypes bool
+	// Retries and IdleTimeout are as in package transport.
+	Retries     int
+	IdleTimeout time.Duration
+	// Notify, if set, is told what a slow operation is waiting for. Calls may overlap.
+	Notify func(message string)
 }
 
 // HTTP returns a client with these settings, whose credentials go to host, if any.
 func (o Options) HTTP(host string) (*http.Client, error) {
-	opts := transport.Options{CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile, Policy: o.Policy,
-		Retries: o.Retries}
+	opts := transport.Options{
+		CAFile: o.CAFile, CertFile: o.CertFile, KeyFile: o.KeyFile,
+		Policy: o.Policy, Retries: o.Retries, IdleTimeout: o.IdleTimeout, Notify: o.Notify,
+	}
 	if host != "" {
 		opts.Auth = transport.Auth{Host: host, Token: o.Token, Username: o.Username, Password: o.Password}
 	}
@@ -76,8 +84,10 @@ func (o Options) Registry() (registry.Options, error) {
 	if o.Keychain == nil {
 		o.Keychain = &keychain{docker: authn.DefaultKeychain}
 	}
-	return registry.Options{Transport: client.Transport, Keychain: o.Keychain, PlainHTTP: o.PlainHTTP,
-		Write: o.Use != Read}, nil
+	return registry.Options{
+		Transport: client.Transport, Keychain: o.Keychain, PlainHTTP: o.PlainHTTP,
+		Write: o.Use != Read, StandardTypes: o.StandardTypes, Notify: o.Notify,
+	}, nil
 }
 
 // Open returns the catalog at address, which need not exist yet. The caller closes it.
@@ -95,7 +105,9 @@ func Open(ctx context.Context, address string, opts Options) (store.Store, error
 		return nil, fmt.Errorf("%s cannot be a catalog: an archive is read in place, so it must be a plain .tar",
 			address)
 	case !isURL:
-		return store.NewTree(dir.New(address)), nil
+		files := dir.New(address)
+		files.Notify = opts.Notify
+		return store.NewTree(files), nil
 	case scheme == "file":
 		return Open(ctx, rest, opts)
 	case scheme == "oci":
@@ -107,7 +119,9 @@ func Open(ctx context.Context, address string, opts Options) (store.Store, error
 	case scheme == "s3" || scheme == "gs":
 		return openBucket(ctx, address, opts)
 	case strings.HasPrefix(scheme, "git+"):
-		branch, err := git.New(address, git.Options{CAFile: opts.CAFile, NoRedirects: opts.Policy != nil})
+		branch, err := git.New(address, git.Options{
+			CAFile: opts.CAFile, NoRedirects: opts.Policy != nil, IdleTimeout: opts.IdleTimeout,
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -135,14 +149,14 @@ func mirrorOnly(files store.Files, what string, opts Options) (store.Store, erro
 func openBucket(ctx context.Context, address string, opts Options) (store.Store, error) {
 	if strings.HasPrefix(address, "s3:") {
 		opts.CAFile = cmp.Or(opts.CAFile, os.Getenv("AWS_CA_BUNDLE"))
-		opts.Retries = cmp.Or(opts.Retries, 1) // the SDK has retries of its own
 	}
 	client, err := opts.HTTP("")
 	if err != nil {
 		return nil, err
 	}
-	files, err := bucket.Open(ctx, address, bucket.Options{Client: client, Origin: opts.Use == Publish,
-		AccessKey: opts.S3AccessKey, SecretKey: opts.S3SecretKey})
+	files, err := bucket.Open(ctx, address, bucket.Options{
+		Client: client, Origin: opts.Use == Publish, AccessKey: opts.S3AccessKey, SecretKey: opts.S3SecretKey,
+	})
 	if err != nil {
 		return nil, err
 	}

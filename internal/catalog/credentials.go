@@ -9,19 +9,19 @@ import (
 	"bundlectl.dev/internal/base/document"
 )
 
+const maxCredentialsBytes = 1 << 20
+
 // LoadCredentials sets the token, or the user and password, from a file. With no
 // file, they come from BUNDLECTL_CREDENTIALS, if that is set.
 func (o *Options) LoadCredentials(file string) error {
 	secret := strings.TrimSpace(os.Getenv("BUNDLECTL_CREDENTIALS"))
 	if file != "" {
-		data, err := os.ReadFile(file)
-		if err == nil {
-			data, err = document.Text(file, data)
-		}
+		data, err := document.ReadText(file, maxCredentialsBytes)
 		if err != nil {
 			return err
 		}
-		if secret = strings.TrimSpace(string(data)); secret == "" || strings.Contains(secret, "\n") {
+		secret = strings.TrimSpace(string(data))
+		if secret == "" || strings.Contains(secret, "\n") {
 			return fmt.Errorf("%s must hold one line: a token, or USER:PASSWORD", file)
 		}
 	}

@@ -8,9 +8,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
+	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/registry"
@@ -18,6 +21,7 @@ import (
 )
 
 func init() {
+	addHint(transport.ErrIdle, "If the host is only slow to answer, raise --idle-timeout.")
 	addHint(registry.ErrPlainHTTP, "Pass --plain-http if that is what you expect.")
 	addHint(registry.ErrUnknownCA, "Pass --ca-file with its CA's certificate.")
 }
@@ -25,13 +29,24 @@ func init() {
 // network holds the global flags that say how catalogs and sources are reached.
 type network struct {
 	policyFile, caFile, certFile, keyFile, credentialsFile string
+	idleTimeout                                            string
 	plainHTTP                                              bool
 	maxIndexBytes                                          int64
 
-	loaded *catalog.Options
+	// standardTypes follows the flag of the commands that pack.
+	standardTypes bool
+	notify        func(message string)
+	loaded        *catalog.Options
 }
 
-func (n *network) addNetworkFlags(f *pflag.FlagSet) {
+func (a *app) addNetworkFlags(f *pflag.FlagSet) {
+	n := &a.network
+	var printing sync.Mutex
+	n.notify = func(message string) {
+		printing.Lock()
+		defer printing.Unlock()
+		a.notef("%s", message)
+	}
 	f.StringVar(&n.policyFile, "policy", "",
 		"Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
 	f.StringVar(&n.caFile, "ca-file", "", "`file` of CA certificates to trust as well ($BUNDLECTL_CA_FILE)")
@@ -40,6 +55,8 @@ func (n *network) addNetworkFlags(f *pflag.FlagSet) {
 	f.StringVar(&n.credentialsFile, "credentials-file", "",
 		"`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
 	f.BoolVar(&n.plainHTTP, "plain-http", false, "speak plain HTTP to registries that are not on loopback")
+	f.StringVar(&n.idleTimeout, "idle-timeout", "",
+		"give up on a host that sends nothing for this `duration` (default 30s; $BUNDLECTL_IDLE_TIMEOUT)")
 	f.Int64Var(&n.maxIndexBytes, "max-index-bytes", 0, "largest channel index or entry list to read (default 64 MiB)")
 }
 
@@ -49,12 +66,20 @@ func (n *network) catalogOptions() (catalog.Options, error) {
 		return *n.loaded, nil
 	}
 	opts := catalog.Options{
-		CAFile:    flagOrEnv(n.caFile, "CA_FILE"),
-		CertFile:  flagOrEnv(n.certFile, "CLIENT_CERT"),
-		KeyFile:   flagOrEnv(n.keyFile, "CLIENT_KEY"),
-		PlainHTTP: n.plainHTTP,
+		CAFile:        flagOrEnv(n.caFile, "CA_FILE"),
+		CertFile:      flagOrEnv(n.certFile, "CLIENT_CERT"),
+		KeyFile:       flagOrEnv(n.keyFile, "CLIENT_KEY"),
+		PlainHTTP:     n.plainHTTP,
+		StandardTypes: n.standardTypes,
+		Notify:        n.notify,
 	}
 	var err error
+	if text := flagOrEnv(n.idleTimeout, "IDLE_TIMEOUT"); text != "" {
+		opts.IdleTimeout, err = time.ParseDuration(text)
+		if err != nil || opts.IdleTimeout <= 0 {
+			return opts, usagef("--idle-timeout is %q: want a duration such as 90s or 10m", text)
+		}
+	}
 	if file := flagOrEnv(n.policyFile, "POLICY"); file != "" {
 		if opts.Policy, err = trust.LoadPolicy(file); err != nil {
 			return opts, err
@@ -78,14 +103,20 @@ func (n *network) httpClient() (*http.Client, *trust.Policy, error) {
 	return client, opts.Policy, err
 }
 
-// openCatalog opens the catalog at address. The caller closes it.
-func (n *network) openCatalog(ctx context.Context, address string, use catalog.Use) (store.Store, error) {
+// optionsFor is catalogOptions, once the address has been checked.
+func (n *network) optionsFor(address string) (catalog.Options, error) {
 	if lacksScheme(address) {
 		address = address[strings.LastIndex(address, "@")+1:] // no password
-		return nil, usagef("%s is neither a directory nor a URL: start it with oci:// for a registry, s3://, "+
+		return catalog.Options{}, usagef("%s is neither a directory nor a URL: start it with oci:// for a registry, "+
+			"s3://, "+
 			"gs:// or https://, or with ./ for a new directory", address)
 	}
-	opts, err := n.catalogOptions()
+	return n.catalogOptions()
+}
+
+// openCatalog opens the catalog at address. The caller closes it.
+func (n *network) openCatalog(ctx context.Context, address string, use catalog.Use) (store.Store, error) {
+	opts, err := n.optionsFor(address)
 	if err != nil {
 		return nil, err
 	}

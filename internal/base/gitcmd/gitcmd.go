@@ -3,6 +3,7 @@ package gitcmd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"bundlectl.dev/internal/base/transport"
 )
 
 // Git holds the settings for every command on one repository.
@@ -27,6 +30,8 @@ type Git struct {
 	CAFile string
 	// NoRedirects keeps git at the host that a policy has allowed.
 	NoRedirects bool
+	// IdleTimeout is how long the remote may be silent. Zero is the default of package transport.
+	IdleTimeout time.Duration
 }
 
 // hookVariables point git at the repository of a hook or script that runs us.
@@ -58,19 +63,37 @@ func (g Git) Command(ctx context.Context, args ...string) *exec.Cmd {
 // Run returns what a git command printed, or an error in git's own words.
 func (g Git) Run(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
+	var out, errOut io.Writer = &stdout, &stderr
+	if reportsProgress, usesNetwork := networkCommands[args[0]]; usesNetwork {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		timeout := cmp.Or(g.IdleTimeout, transport.DefaultIdleTimeout)
+		idle := fmt.Errorf("%w: git %s made no progress for %s", transport.ErrIdle, args[0], timeout)
+		timer := time.AfterFunc(timeout, func() { cancel(idle) })
+		defer timer.Stop()
+		out, errOut = activity{out, timer, timeout}, activity{errOut, timer, timeout}
+		// Only a pack that is kept whole reports progress, and git's HTTP helper outlives a killed git.
+		g.Flags = append(slices.Clone(g.Flags), "-c", "fetch.unpackLimit=1",
+			"-c", "http.lowSpeedLimit=1", "-c", fmt.Sprint("http.lowSpeedTime=", int(timeout.Seconds())+2))
+		if reportsProgress {
+			args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--quiet" })
+			args = slices.Insert(args, 1, "--progress")
+		}
+	}
 	cmd := g.Command(ctx, args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, &stdout, &stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, out, errOut
 	switch err := cmd.Run(); {
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return strings.TrimSuffix(stdout.String(), "\n"), nil
 	case ctx.Err() != nil:
-		return "", ctx.Err()
+		return "", context.Cause(ctx)
 	case errors.Is(err, exec.ErrNotFound):
 		return "", errors.New("it needs the git program, which is not on PATH")
 	case stderr.Len() == 0:
 		return "", fmt.Errorf("git %s: %w", args[0], err)
 	}
-	return "", fmt.Errorf("git %s: %.2000s", args[0], g.redact(strings.TrimSpace(stderr.String())))
+	return "", fmt.Errorf("git %s: %.2000s", args[0], g.redact(withoutProgress(stderr.String())))
 }
 
 func (g Git) redact(text string) string {

@@ -63,6 +63,9 @@ func (r *retrier) send(req *http.Request) (resp *http.Response, err error) {
 		if retried >= r.statusRetries(resp.StatusCode) || wait > maxRetryAfter {
 			return nil
 		}
+		if resp.StatusCode == http.StatusTooManyRequests && resp.Header.Get("Retry-After") == "" {
+			wait = time.Second // most limits are by the second
+		}
 		_, _ = io.CopyN(io.Discard, resp.Body, 64<<10) // keeps the connection
 		_ = resp.Body.Close()
 		return retry.After(errStatus, wait)
@@ -77,7 +80,7 @@ func (r *retrier) send(req *http.Request) (resp *http.Response, err error) {
 func (r *retrier) statusRetries(code int) int {
 	switch code {
 	case http.StatusTooManyRequests:
-		return 2 * r.retries // the server is well, and a long run meets many of these
+		return 4 * r.retries // the server is well, and a long run meets many of these
 	case http.StatusNotImplemented, http.StatusHTTPVersionNotSupported, http.StatusInsufficientStorage:
 		return 0
 	}

@@ -57,7 +57,7 @@ func TestHowOftenEachAnswerIsTried(t *testing.T) {
 		want       int32
 	}{
 		{status: 503, want: 6},
-		{status: 429, want: 11},
+		{status: 429, retryAfter: "0", retries: 1, want: 5},
 		{status: 503, retries: -1, want: 1},
 		{status: 404, want: 1},
 		{status: 501, want: 1},

@@ -1,7 +1,7 @@
 // Package transport makes the one HTTP client that every outgoing request uses.
 // It adds what net/http leaves to its callers: the source policy on every hop,
-// credentials that stay with their host, retries, and idle timeouts. What to ask
-// for, and whether the bytes are right, is left to the caller.
+// credentials that stay with their host, retries, rate limits and idle timeouts. What
+// to ask for, and whether the bytes are right, is left to the caller.
 package transport
 
 import (
@@ -12,16 +12,19 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/pkg/trust"
 )
 
+// DefaultIdleTimeout is how long a request may go without a byte moving.
+const DefaultIdleTimeout = 30 * time.Second
+
 const (
-	defaultIdleTimeout = 30 * time.Second
-	defaultRetries     = 5
+	defaultRetries = 5
+
+	maxPEMBytes = 16 << 20
 
 	// A mirror run keeps 64 requests going; with fewer idle connections than
 	// that, each burst would pay for new handshakes.
@@ -48,6 +51,8 @@ type Options struct {
 	Base http.RoundTripper
 	// UserAgent is set on requests that have none. Empty is "bundlectl".
 	UserAgent string
+	// Notify, if set, is told when a host first limits our rate.
+	Notify func(message string)
 }
 
 // New returns a client whose Transport holds every safeguard, so that a library
@@ -61,8 +66,9 @@ func New(opts Options) (*http.Client, error) {
 		return nil, err
 	}
 	resilient := func(base http.RoundTripper) http.RoundTripper {
+		watched := &watchdog{next: base, timeout: cmp.Or(opts.IdleTimeout, DefaultIdleTimeout)}
 		return &retrier{
-			next:    &watchdog{next: base, timeout: cmp.Or(opts.IdleTimeout, defaultIdleTimeout)},
+			next:    &throttle{next: watched, notify: opts.Notify},
 			retries: max(cmp.Or(opts.Retries, defaultRetries), 0),
 			backoff: defaultBackoff,
 		}
@@ -160,10 +166,4 @@ func LoadKeyPair(certFile, keyFile string) (*tls.Certificate, error) {
 	return &pair, nil
 }
 
-func readPEM(file string) ([]byte, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return document.Text(file, data)
-}
+func readPEM(file string) ([]byte, error) { return document.ReadText(file, maxPEMBytes) }

@@ -24,7 +24,7 @@ const (
 	// Grace is the age below which nothing is removed.
 	Grace = 24 * time.Hour
 
-	atOnce = 32
+	concurrency = 32
 )
 
 // Options changes what Run does. The zero value removes.

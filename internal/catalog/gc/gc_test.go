@@ -184,7 +184,7 @@ func TestRegistry(t *testing.T) {
 		for i := range tags {
 			tags[i] = strings.TrimLeft(tags[i][:strings.IndexAny(tags[i]+".", ".")], "0")
 		}
-		return strings.Join(tags, " ")
+		return strings.Join(tags[1:], " ") // the first only marks the start
 	}
 	if got, want := kinds("origin")+"; "+kinds("mirror"), "1 2 3 4 addon addon catalog; 4 addon addon catalog mirror mirror"; got != want {
 		t.Errorf("the tags left are %s, want %s", got, want)

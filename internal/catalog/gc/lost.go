@@ -7,10 +7,32 @@ import (
 	"time"
 
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
 )
+
+var errUnread = errors.New("nothing was removed, since the catalog could not be read in full")
+
+// checkHistoryEnd fails if the oldest head that could be read is not the channel's
+// first. What lies behind a lost head would look like garbage. Only a mirror may
+// lack its past, and an origin that began as a copy, the past from before that.
+func (c *collector) checkHistoryEnd(ctx context.Context, s store.Store, oldest *channel.Head) error {
+	if oldest.Previous == nil || c.catalog.Role == channel.Mirror {
+		return nil
+	}
+	rec, _, err := receipt.ReadSummary(ctx, s)
+	if err == nil {
+		if copied := rec.Head(oldest.Channel); copied != nil && oldest.Sequence <= copied.Sequence {
+			return nil
+		}
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return fmt.Errorf("%w: the head before sequence %d of channel %s, %s, is missing; restore it from a backup",
+		bundle.ErrIntegrity, oldest.Sequence, oldest.Channel, oldest.Previous.Digest)
+}
 
 // CheckNeverWritten is for a channel that is listed and has no head. That is
 // harmless where its first writer was stopped. But if a blob among the files is

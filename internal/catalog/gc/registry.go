@@ -2,6 +2,7 @@ package gc
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -36,11 +37,11 @@ func (c *collector) collectRegistry(ctx context.Context, reg tagStore) error {
 	for _, name := range c.catalog.Channels {
 		head, err := c.client.Head(ctx, name)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w: %w", errUnread, err)
 		}
 		folded, err := c.foldedChanges(ctx, reg, head)
 		if err != nil {
-			return err
+			return fmt.Errorf("%w: %w", errUnread, err)
 		}
 		expired = append(expired, folded...)
 		if c.catalog.Role == channel.Mirror && c.isMirrored(ctx, reg, head) {
@@ -57,22 +58,22 @@ func (c *collector) collectRegistry(ctx context.Context, reg tagStore) error {
 
 // foldedChanges returns the tags of the changes that a head of more than a day
 // ago includes. The writer of a younger one may still be looking for its tag.
-func (c *collector) foldedChanges(
-	ctx context.Context, reg tagStore, current *channel.Head,
-) (expired []string, err error) {
+func (c *collector) foldedChanges(ctx context.Context, reg tagStore, current *channel.Head) ([]string, error) {
 	pending, err := reg.Pending(ctx, current.Channel)
-	if err != nil || len(pending) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	left, lowest := map[string]bool{}, current.Sequence
+	left := map[string]bool{}
 	for _, change := range pending {
-		left[registry.ChangeTag(current.Channel, change.Base, change.ID)], lowest = true, min(lowest, change.Base)
+		left[registry.ChangeTag(current.Channel, change.Base, change.ID)] = true
 	}
+	var expired []string
+	oldest := current
 	for head, err := range c.client.History(ctx, current) {
-		if err != nil || len(left) == 0 || head.Sequence <= lowest {
-			c.report.Spared += len(left)
-			return expired, err
+		if err != nil {
+			return nil, err
 		}
+		oldest = head
 		for _, f := range head.Folded {
 			if tag := registry.ChangeTag(current.Channel, f.Base, f.ID); left[tag] && head.Time.Before(c.before) {
 				expired = append(expired, tag)
@@ -81,7 +82,7 @@ func (c *collector) foldedChanges(
 		}
 	}
 	c.report.Spared += len(left)
-	return expired, nil
+	return expired, c.checkHistoryEnd(ctx, reg, oldest)
 }
 
 // isMirrored reports whether a finished run wrote this head. A mirror that was

@@ -1,6 +1,7 @@
 package gc
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,14 +19,17 @@ import (
 	"bundlectl.dev/internal/catalog/store/registry"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
+	"bundlectl.dev/pkg/client"
 )
 
 // marks is the set of digests that something refers to.
 type marks struct {
 	*collector
-	tree store.FileStore
-	mu   sync.Mutex
-	set  map[digest.Digest]bool
+	tree   store.FileStore
+	client *client.Client
+
+	mu  sync.Mutex
+	set map[digest.Digest]bool
 }
 
 // add reports whether d is new to the set.
@@ -38,65 +42,74 @@ func (m *marks) add(d digest.Digest) bool {
 }
 
 func (c *collector) collectTree(ctx context.Context, tree store.FileStore) error {
+	settles := c.setsAside(tree.Files()) && !c.opts.DryRun
+	if settles { // after a run that was stopped
+		if _, err := c.settleAside(ctx, tree); err != nil {
+			return err
+		}
+	}
 	files, err := tree.Files().List(ctx, "")
 	if err != nil {
 		return err
 	}
-	m := &marks{collector: c, tree: tree, set: map[digest.Digest]bool{}}
-	if err := m.mark(ctx, files); err != nil {
-		return fmt.Errorf("nothing was removed, since the catalog could not be read in full: %w", err)
+	used, err := c.mark(ctx, tree, files)
+	if err != nil {
+		return fmt.Errorf("%w: %w", errUnread, err)
 	}
 	garbage := slices.DeleteFunc(files, func(f store.FileInfo) bool {
 		d, isBlob := layout.ParseBlobPath(f.Path)
-		return (!isBlob || m.set[d]) && !atomicfile.IsTemp(f.Path)
+		return (!isBlob || used[d]) && !atomicfile.IsTemp(f.Path)
 	})
-	err = parallel.Each(ctx, garbage, atOnce, func(ctx context.Context, f store.FileInfo) error {
-		removed, err := c.remove(ctx, tree.Files(), f)
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if removed {
-			c.report.Removed, c.report.Bytes = append(c.report.Removed, f.Path), c.report.Bytes+f.Size
-		} else {
-			c.report.Spared++
-		}
-		return err
+	removed, err := parallel.Map(ctx, garbage, concurrency, func(ctx context.Context, f store.FileInfo) (bool, error) {
+		return c.remove(ctx, tree.Files(), f)
 	})
-	slices.Sort(c.report.Removed)
-	return err
-}
-
-// remove looks at a file's age once more, since a publisher may have written it
-// again while the catalog was being read.
-func (c *collector) remove(ctx context.Context, files store.Files, f store.FileInfo) (bool, error) {
-	if old := f.Modified.Before(c.before); !old || c.opts.DryRun {
-		return old, nil
+	var restored []string
+	if settles && len(garbage) > 0 {
+		var settleErr error
+		restored, settleErr = c.settleAside(ctx, tree)
+		err = cmp.Or(err, settleErr)
 	}
-	return store.RemoveIfOlder(ctx, files, f.Path, c.before)
+	if err != nil {
+		return err
+	}
+	for i, f := range garbage {
+		if !removed[i] {
+			c.report.Spared++
+		} else if !slices.Contains(restored, f.Path) {
+			c.report.Removed = append(c.report.Removed, f.Path)
+			c.report.Bytes += f.Size
+		}
+	}
+	slices.Sort(c.report.Removed)
+	return nil
 }
 
-// mark starts from the files that the listing showed, and not from
-// catalog.json, which could have lost a channel.
-func (m *marks) mark(ctx context.Context, files []store.FileInfo) error {
+// mark returns the digests in use. It starts from the files that the listing
+// showed, and not from catalog.json, which could have lost a channel.
+func (c *collector) mark(
+	ctx context.Context, tree store.FileStore, files []store.FileInfo,
+) (map[digest.Digest]bool, error) {
+	m := &marks{collector: c, tree: tree, client: client.FromSource(tree, c.opts.Client), set: map[digest.Digest]bool{}}
 	for _, name := range m.catalog.Channels {
 		if !slices.ContainsFunc(files, func(f store.FileInfo) bool { return f.Path == layout.HeadPath(name) }) {
 			// All that came with so young a head is young enough to be spared.
-			if err := CheckNeverWritten(ctx, m.tree, files, name, m.before.Add(Grace/2)); err != nil {
-				return err
+			if err := CheckNeverWritten(ctx, tree, files, name, m.before.Add(Grace/2)); err != nil {
+				return nil, err
 			}
 		}
 	}
 	rec := &receipt.Receipt{}
 	if m.catalog.Role == channel.Mirror {
-		if found, err := receipt.Read(ctx, m.tree); err == nil {
+		if found, err := receipt.Read(ctx, tree); err == nil {
 			rec = found
 		} else if !errors.Is(err, store.ErrNotFound) {
-			return err
+			return nil, err
 		}
 	}
 	for _, d := range rec.Omitted { // so that the walk does not look for them
 		m.add(d)
 	}
-	err := parallel.Each(ctx, files, atOnce, func(ctx context.Context, f store.FileInfo) error {
+	err := parallel.Each(ctx, files, concurrency, func(ctx context.Context, f store.FileInfo) error {
 		if name, ok := layout.ParseHeadPath(f.Path); ok && !rec.IsDelta() {
 			return m.markChannel(ctx, name)
 		}
@@ -104,7 +117,7 @@ func (m *marks) mark(ctx context.Context, files []store.FileInfo) error {
 		if !ok {
 			return nil
 		}
-		d, err := m.tree.Tag(ctx, repo, tag)
+		d, err := tree.Tag(ctx, repo, tag)
 		if err != nil {
 			return err
 		}
@@ -113,7 +126,7 @@ func (m *marks) mark(ctx context.Context, files []store.FileInfo) error {
 	for d := range rec.Blobs() { // after the walk, which stops at what is marked
 		m.add(d)
 	}
-	return err
+	return m.set, err
 }
 
 func (m *marks) markGraph(ctx context.Context, repo string, d ocispec.Descriptor) error {
@@ -141,7 +154,7 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 	if err := m.markEntries(ctx, current); err != nil {
 		return err
 	}
-	age, replacedLately := 0, true
+	age, replacedLately, oldest := 0, true, current
 	for head, err := range m.client.History(ctx, current) {
 		if err != nil {
 			return err
@@ -149,6 +162,7 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 		m.add(digest.FromBytes(head.Raw))
 		// A reader or a slow writer may still be on a head that was current today.
 		age++
+		oldest = head
 		if replacedLately || (m.catalog.Role == channel.Origin && age <= KeptIndexes) {
 			if err := m.markIndex(ctx, head); err != nil {
 				return err
@@ -156,7 +170,7 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 		}
 		replacedLately = head.Time.After(m.before)
 	}
-	return nil
+	return m.checkHistoryEnd(ctx, m.tree, oldest)
 }
 
 func (m *marks) markIndex(ctx context.Context, head *channel.Head) error {

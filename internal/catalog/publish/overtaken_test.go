@@ -27,11 +27,13 @@ func (s overtaken) Head(ctx context.Context, name string) ([]byte, error) {
 	return s.Store.Head(ctx, name)
 }
 
-func (s overtaken) Claim(ctx context.Context, addon, tag string, manifest bundle.Blob) (ocispec.Descriptor, error) {
+func (s overtaken) Claim(
+	ctx context.Context, addon, tag string, manifest bundle.Blob, blobs ...bundle.Blob,
+) (ocispec.Descriptor, error) {
 	if s.before == "Claim" {
 		s.rival()
 	}
-	return s.Store.Claim(ctx, addon, tag, manifest)
+	return s.Store.Claim(ctx, addon, tag, manifest, blobs...)
 }
 
 func TestAnOvertakenPushEndsAsIfItHadComeSecond(t *testing.T) {

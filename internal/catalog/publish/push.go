@@ -198,10 +198,7 @@ func (w *Writer) upload(ctx context.Context, u *upload) error {
 	if u.stored {
 		return nil
 	}
-	if err := store.PutAll(ctx, w.store, pick.Name, b.ConfigBlob, b.Layer); err != nil {
-		return fmt.Errorf("%s: %w", pick, err)
-	}
-	winner, err := w.store.Claim(ctx, pick.Name, bundle.Tag(pick.Version), b.Manifest)
+	winner, err := w.store.Claim(ctx, pick.Name, bundle.Tag(pick.Version), b.Manifest, b.ConfigBlob, b.Layer)
 	switch {
 	case errors.Is(err, store.ErrRefused) && b.ConfigBlob.MediaType == bundle.ConfigMediaType:
 		return fmt.Errorf("%s: %w (%w)", pick, err, ErrConfigType)

@@ -34,6 +34,15 @@ type Files interface {
 	Close(ctx context.Context) error
 }
 
+// MaxUpdateBytes bounds the files that [Files.Update] edits in memory.
+const MaxUpdateBytes = 64 << 20
+
+// ConditionalWriter is a [Files] whose Update relies on its host's conditional writes.
+type ConditionalWriter interface {
+	// ConditionalWrites tests them, and says how the host mishandles them, if it does.
+	ConditionalWrites(ctx context.Context) (flaw string, err error)
+}
+
 // FileInfo describes a file.
 type FileInfo struct {
 	Path     string

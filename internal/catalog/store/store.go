@@ -66,9 +66,10 @@ type ContentWriter interface {
 	// says. A manifest goes after all that it names. Content that is there
 	// already is made new again, so that garbage collection spares it.
 	Put(ctx context.Context, repo string, d ocispec.Descriptor, open Opener) error
-	// Claim stores a manifest and gives it a tag unless the tag is taken. It
-	// returns what the tag names: of rival writers, exactly one gets its own.
-	Claim(ctx context.Context, addon, tag string, manifest bundle.Blob) (ocispec.Descriptor, error)
+	// Claim stores a manifest with its blobs, and gives it a tag unless the tag is
+	// taken. It returns what the tag names: of rival writers, exactly one gets its own.
+	Claim(ctx context.Context, addon, tag string, manifest bundle.Blob, blobs ...bundle.Blob) (ocispec.Descriptor,
+		error)
 	// SetTag stores a manifest and points a tag at it, whatever it named before.
 	SetTag(ctx context.Context, repo, tag string, manifest bundle.Blob) error
 }

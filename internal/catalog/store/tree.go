@@ -134,8 +134,11 @@ func Verifying(open Opener, d ocispec.Descriptor) Opener {
 
 // Claim implements [Store].
 func (t *Tree) Claim(
-	ctx context.Context, addon, tag string, manifest bundle.Blob,
+	ctx context.Context, addon, tag string, manifest bundle.Blob, blobs ...bundle.Blob,
 ) (winner ocispec.Descriptor, err error) {
+	if err := PutAll(ctx, t, addon, blobs...); err != nil {
+		return winner, err
+	}
 	pointer, err := t.putManifest(ctx, addon, tag, manifest)
 	if err != nil {
 		return winner, err
@@ -148,7 +151,10 @@ func (t *Tree) Claim(
 		winner, err = layout.ParseTag(old)
 		return nil, err
 	})
-	return winner, err
+	if err != nil || winner.Digest != manifest.Digest {
+		return winner, err
+	}
+	return winner, t.confirm(ctx, append(slices.Clip(blobs), manifest)...)
 }
 
 // SetTag implements [Store].
@@ -178,13 +184,19 @@ func (t *Tree) Advance(ctx context.Context, name string, own Change, fold Fold) 
 	if err := t.list(ctx, name); err != nil {
 		return err
 	}
-	return t.files.Update(ctx, layout.HeadPath(name), PointerHeaders, func(head []byte) ([]byte, error) {
+	var blobs []bundle.Blob
+	err := t.files.Update(ctx, layout.HeadPath(name), PointerHeaders, func(head []byte) ([]byte, error) {
 		next, err := fold(ctx, head, []Change{own})
 		if err != nil || next == nil {
 			return nil, err
 		}
-		return next.Head, PutAll(ctx, t, layout.ChannelsRepo, next.Blobs()...)
+		blobs = next.Blobs()
+		return next.Head, PutAll(ctx, t, layout.ChannelsRepo, blobs...)
 	})
+	if err != nil {
+		return err
+	}
+	return t.confirm(ctx, blobs...)
 }
 
 // SetHead implements [Store].

@@ -4,7 +4,6 @@
 package bucket
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog/store"
 )
 
@@ -44,6 +44,8 @@ type objects interface {
 	put(ctx context.Context, key string, body io.Reader, size int64, h store.Headers, only condition) error
 	copy(ctx context.Context, from, to string, h store.Headers) error
 	remove(ctx context.Context, key string) error
+	// limitsKeyWrites reports whether the service is known to need a [keyPacer].
+	limitsKeyWrites() bool
 }
 
 // condition limits a write. The zero value does not.
@@ -69,6 +71,7 @@ type Bucket struct {
 	prefix  string // empty, or ending in a slash
 	origin  bool
 	buffers *semaphore.Weighted
+	pacer   keyPacer
 
 	probing sync.Mutex
 	probed  bool
@@ -101,7 +104,11 @@ func Open(ctx context.Context, address string, opts Options) (*Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the options of %s: %w", b, err)
 	}
-	opts.Client = cmp.Or(opts.Client, http.DefaultClient)
+	if opts.Client == nil {
+		if opts.Client, err = transport.New(transport.Options{}); err != nil {
+			return nil, err
+		}
+	}
 	if u.Scheme == "gs" {
 		b.objects, err = openGCS(ctx, u.Host, query, opts.Client)
 	} else {
@@ -110,6 +117,7 @@ func Open(ctx context.Context, address string, opts Options) (*Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", b, err)
 	}
+	b.pacer.on.Store(b.objects.limitsKeyWrites())
 	return b, nil
 }
 
@@ -150,7 +158,7 @@ func (b *Bucket) List(ctx context.Context, folder string) (files []store.FileInf
 	err = b.objects.list(ctx, b.prefix+folder, func(info store.FileInfo) {
 		// Consoles make objects that end in a slash, to stand for folders.
 		info.Path = strings.TrimPrefix(info.Path, b.prefix)
-		if fs.ValidPath(info.Path) && info.Path != probePath {
+		if fs.ValidPath(info.Path) && info.Path != ProbeFile {
 			files = append(files, info)
 		}
 	})
@@ -177,13 +185,22 @@ func (b *Bucket) Write(ctx context.Context, path string, size int64, open store.
 		return err
 	}
 	defer r.Close()
-	return b.at(path, func(key string) error { return b.objects.put(ctx, key, r, size, h, condition{}) })
+	return b.put(ctx, path, r, size, h, condition{})
+}
+
+func (b *Bucket) put(ctx context.Context, path string, r io.Reader, size int64, h store.Headers, only condition) error {
+	return b.at(path, func(key string) error {
+		return b.pacer.do(ctx, key,
+			func(ctx context.Context) error { return b.objects.put(ctx, key, r, size, h, only) })
+	})
 }
 
 // Copy implements [store.Files] inside the service.
 func (b *Bucket) Copy(ctx context.Context, from, to string, h store.Headers) error {
 	return b.at(to, func(to string) error {
-		return b.at(from, func(from string) error { return b.objects.copy(ctx, from, to, h) })
+		return b.at(from, func(from string) error {
+			return b.pacer.do(ctx, to, func(ctx context.Context) error { return b.objects.copy(ctx, from, to, h) })
+		})
 	})
 }
 

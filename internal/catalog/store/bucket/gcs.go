@@ -29,6 +29,8 @@ import (
 type gcsBucket struct {
 	api  *storage.ObjectsService
 	name string
+	// emulated says that this is not Google's own service.
+	emulated bool
 }
 
 func openGCS(ctx context.Context, name string, query url.Values, client *http.Client) (objects, error) {
@@ -53,8 +55,10 @@ func openGCS(ctx context.Context, name string, query url.Values, client *http.Cl
 	if err != nil {
 		return nil, err
 	}
-	return &gcsBucket{api: service.Objects, name: name}, nil
+	return &gcsBucket{api: service.Objects, name: name, emulated: len(opts) > 0}, nil
 }
+
+func (b *gcsBucket) limitsKeyWrites() bool { return !b.emulated }
 
 // googleTokens looks for credentials at the first request, and again until it has some.
 type googleTokens struct {

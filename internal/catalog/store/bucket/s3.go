@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
@@ -28,6 +27,7 @@ const maxParts = 10000
 
 type s3Bucket struct {
 	api        *s3.Client
+	client     *http.Client
 	name       *string
 	encryption types.ServerSideEncryption
 	kmsKey     *string
@@ -76,15 +76,16 @@ func (b *s3Bucket) put(
 		return err
 	}
 	in := &s3.PutObjectInput{
-		Bucket: b.name, Key: &key, Body: bytes.NewReader(data), ContentMD5: contentMD5(data),
-		ContentType: &h.ContentType, CacheControl: &h.CacheControl, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
+		Bucket: b.name, Key: &key, Body: bytes.NewReader(data), ContentMD5: b.checksum(data),
+		ContentType: &h.ContentType, CacheControl: &h.CacheControl,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
 	}
 	if only.absent {
 		in.IfNoneMatch = new("*")
 	} else if only.version != "" {
 		in.IfMatch = &only.version
 	}
-	_, err := b.api.PutObject(ctx, in, resendDamaged)
+	_, err := b.api.PutObject(ctx, in, b.uploading(data))
 	return b.explain(err)
 }
 
@@ -92,7 +93,8 @@ func (b *s3Bucket) put(
 func (b *s3Bucket) putParts(ctx context.Context, key string, body io.Reader, size int64, h store.Headers) (err error) {
 	upload, err := b.api.CreateMultipartUpload(ctx, &s3.CreateMultipartUploadInput{
 		Bucket: b.name, Key: &key,
-		ContentType: &h.ContentType, CacheControl: &h.CacheControl, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
+		ContentType: &h.ContentType, CacheControl: &h.CacheControl,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
 	})
 	if err != nil {
 		return b.explain(err)
@@ -114,8 +116,8 @@ func (b *s3Bucket) putParts(ctx context.Context, key string, body io.Reader, siz
 		}
 		out, err := b.api.UploadPart(ctx, &s3.UploadPartInput{
 			Bucket: b.name, Key: &key, UploadId: upload.UploadId, PartNumber: &number,
-			Body: bytes.NewReader(part), ContentMD5: contentMD5(part),
-		}, resendDamaged, noChecksum)
+			Body: bytes.NewReader(part), ContentMD5: b.checksum(part),
+		}, b.uploading(part), noChecksum)
 		if err != nil {
 			return b.explain(err)
 		}
@@ -132,9 +134,18 @@ func contentMD5(data []byte) *string {
 	return new(base64.StdEncoding.EncodeToString(sum[:]))
 }
 
-// resendDamaged also retries an upload that was damaged on its way.
-func resendDamaged(o *s3.Options) {
-	o.Retryer = retry.AddWithErrorCodes(o.Retryer, "BadDigest", "XAmzContentSHA256Mismatch", "IncompleteBody")
+// checksum is the Content-MD5 of an upload. Directory buckets do not take one.
+func (b *s3Bucket) checksum(data []byte) *string {
+	if strings.HasSuffix(*b.name, "--x-s3") || strings.HasSuffix(*b.name, "--xa-s3") {
+		return nil
+	}
+	return contentMD5(data)
+}
+
+func (b *s3Bucket) limitsKeyWrites() bool {
+	endpoint := aws.ToString(b.api.Options().BaseEndpoint)
+	return strings.Contains(endpoint, ".r2.cloudflarestorage.com") ||
+		strings.Contains(endpoint, "storage.googleapis.com")
 }
 
 // noChecksum suits a part of an upload that was started with none.
@@ -147,7 +158,8 @@ func (b *s3Bucket) copy(ctx context.Context, from, to string, h store.Headers) e
 	_, err := b.api.CopyObject(ctx, &s3.CopyObjectInput{
 		Bucket: b.name, Key: &to, CopySource: new(strings.ReplaceAll(source.EscapedPath(), "+", "%2B")),
 		MetadataDirective: types.MetadataDirectiveReplace,
-		ContentType:       &h.ContentType, CacheControl: &h.CacheControl, ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
+		ContentType:       &h.ContentType, CacheControl: &h.CacheControl,
+		ServerSideEncryption: b.encryption, SSEKMSKeyId: b.kmsKey,
 	})
 	return b.explain(err)
 }

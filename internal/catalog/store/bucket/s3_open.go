@@ -9,14 +9,11 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	gcaws "gocloud.dev/aws"
 )
@@ -81,9 +78,8 @@ func openS3(ctx context.Context, name string, query url.Values, access Options) 
 		return nil, err
 	}
 	api := s3.NewFromConfig(config, func(o *s3.Options) {
-		o.HTTPClient, o.Logger = access.Client, logging.Nop{}
-		o.Retryer = retry.AddWithMaxBackoffDelay(retry.AddWithMaxAttempts(retryBrokenAnswers{o.Retryer}, 6),
-			500*time.Millisecond)
+		o.HTTPClient, o.Logger = replayable{client: access.Client}, logging.Nop{}
+		o.Retryer, o.RetryMaxAttempts = newRetryer(), 0
 		o.UseAccelerate, o.EndpointOptions.DisableHTTPS = aws.ToBool(opts.accelerate), aws.ToBool(opts.disableHTTPS)
 		if opts.endpoint != "" {
 			o.BaseEndpoint = &opts.endpoint
@@ -110,18 +106,13 @@ func openS3(ctx context.Context, name string, query url.Values, access Options) 
 	if api.Options().Region == "" {
 		return nil, errors.New("no region: add ?region=REGION to the address, or set AWS_REGION")
 	}
-	bucket := &s3Bucket{api: api, name: &name, encryption: types.ServerSideEncryption(opts.encryption)}
+	bucket := &s3Bucket{
+		api: api, client: access.Client, name: &name, encryption: types.ServerSideEncryption(opts.encryption),
+	}
 	if opts.kmsKey != "" {
 		bucket.kmsKey = &opts.kmsKey
 	}
 	return bucket, nil
-}
-
-// retryBrokenAnswers also repeats a request whose answer broke off or is garbled.
-type retryBrokenAnswers struct{ aws.Retryer }
-
-func (r retryBrokenAnswers) IsErrorRetryable(err error) bool {
-	return r.Retryer.IsErrorRetryable(err) || errors.As(err, new(*smithy.DeserializationError))
 }
 
 // explainedCredentials says what to do where the SDK's chain finds nothing.

@@ -15,12 +15,11 @@ import (
 )
 
 const (
-	// probePath is a file that stays, so that a writer needs no right to delete.
-	probePath = ".probe"
+	// ProbeFile is a file that stays, so that a writer needs no right to delete.
+	ProbeFile = ".probe"
 	// staleVersion is both a well-formed ETag and a well-formed generation.
 	staleVersion = "1"
 
-	maxUpdateBytes = 64 << 20
 	// maxRefusals is how often a write to an unchanged file may be refused
 	// before the store, and not another writer, is taken for the cause.
 	maxRefusals = 8
@@ -85,16 +84,23 @@ func (b *Bucket) read(ctx context.Context, path string) (data []byte, version st
 			return err
 		}
 		version = found
-		data, err = layout.ReadAll(body, maxUpdateBytes)
+		data, err = layout.ReadAll(body, store.MaxUpdateBytes)
 		return err
 	})
 	return data, version, err
 }
 
 func (b *Bucket) putBytes(ctx context.Context, path string, data []byte, h store.Headers, only condition) error {
-	return b.at(path, func(key string) error {
-		return b.objects.put(ctx, key, bytes.NewReader(data), int64(len(data)), h, only)
-	})
+	return b.put(ctx, path, bytes.NewReader(data), int64(len(data)), h, only)
+}
+
+// ConditionalWrites implements [store.ConditionalWriter].
+func (b *Bucket) ConditionalWrites(ctx context.Context) (flaw string, err error) {
+	_, err = b.conditional(ctx)
+	if b.flaw != "" {
+		return b.flaw, nil
+	}
+	return "", err
 }
 
 // conditional reports whether the store honours conditional writes. In an
@@ -120,7 +126,7 @@ func (b *Bucket) conditional(ctx context.Context) (honoured bool, err error) {
 // conditional write and pay them no heed.
 func (b *Bucket) probe(ctx context.Context) (flaw string, err error) {
 	write := func(only condition) error {
-		return b.putBytes(ctx, probePath, []byte("bundlectl tests conditional writes on this file.\n"),
+		return b.putBytes(ctx, ProbeFile, []byte("bundlectl tests conditional writes on this file.\n"),
 			store.Headers{ContentType: "text/plain"}, only)
 	}
 	header := "If-None-Match"

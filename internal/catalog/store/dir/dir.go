@@ -17,6 +17,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"bundlectl.dev/internal/base/atomicfile"
+	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/store"
 )
 
@@ -27,6 +28,8 @@ const LockFile = ".lock"
 type Dir struct {
 	// Root is the directory, which the first write creates.
 	Root string
+	// Notify, if set, is told when a writer has to wait for another.
+	Notify func(message string)
 	// turn queues this process's writers, so that only one polls the lock.
 	turn chan struct{}
 }
@@ -149,8 +152,7 @@ func (d *Dir) Copy(ctx context.Context, from, to string, h store.Headers) error 
 
 // Update implements [store.Files].
 func (d *Dir) Update(ctx context.Context, path string, _ store.Headers, edit func([]byte) ([]byte, error)) error {
-	local, err := d.local(path)
-	if err != nil {
+	if _, err := d.local(path); err != nil {
 		return err
 	}
 	unlock, err := d.lock(ctx)
@@ -158,8 +160,8 @@ func (d *Dir) Update(ctx context.Context, path string, _ store.Headers, edit fun
 		return err
 	}
 	defer unlock()
-	old, err := os.ReadFile(local)
-	if err != nil && !absent(err) {
+	old, err := layout.Reader{Opener: d}.ReadFile(ctx, path, store.MaxUpdateBytes)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	data, err := edit(old)
@@ -179,6 +181,10 @@ func (d *Dir) lock(ctx context.Context) (unlock func(), err error) {
 	case d.turn <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
+	}
+	if d.Notify != nil {
+		notice := time.AfterFunc(time.Second, func() { d.Notify("waiting for another writer to release " + path) })
+		defer notice.Stop()
 	}
 	lock := flock.New(path, flock.SetPermissions(0o666))
 	if _, err := lock.TryLockContext(ctx, 5*time.Millisecond); err != nil {

@@ -2,7 +2,9 @@ package dir
 
 import (
 	"context"
+	"errors"
 	"os"
+	"syscall"
 	"time"
 
 	"bundlectl.dev/internal/base/atomicfile"
@@ -23,6 +25,8 @@ func (d *Dir) RemoveIfOlder(_ context.Context, path string, than time.Time) (rem
 				return true, os.Remove(aside)
 			}
 			return false, os.Rename(aside, local)
+		} else if errors.Is(err, syscall.ENOSPC) { // no room for a new name, so none for a writer's either
+			return true, os.Remove(local)
 		}
 	}
 	if absent(err) {

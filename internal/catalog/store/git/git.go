@@ -29,6 +29,8 @@ type Options struct {
 	CAFile string
 	// NoRedirects keeps git at the host that a policy has allowed.
 	NoRedirects bool
+	// IdleTimeout is as in package gitcmd.
+	IdleTimeout time.Duration
 }
 
 // Branch implements [store.Files].
@@ -139,8 +141,7 @@ func (b *backend) fetch(ctx context.Context) (commit string, err error) {
 	case b.commit != "" && strings.Contains(listed, b.commit+"\t"+b.ref()):
 		return b.commit, nil
 	}
-	if _, err := b.run(ctx, nil, "fetch", "--quiet", "--depth=1", "--no-tags",
-		b.remote, "+"+b.ref()+":"+b.ref()); err != nil {
+	if _, err := b.run(ctx, nil, "fetch", "--depth=1", "--no-tags", b.remote, "+"+b.ref()+":"+b.ref()); err != nil {
 		return "", err
 	}
 	return b.run(ctx, nil, "rev-parse", "--verify", b.ref())
@@ -153,8 +154,11 @@ func (b *backend) create(ctx context.Context) (err error) {
 	}
 	if b.branch != "" {
 		_, err = b.run(ctx, nil, "init", "--quiet", "--bare", b.gitDir())
-	} else if _, err = b.run(ctx, nil, "clone", "--quiet", "--bare", "--depth=1", "--no-tags", b.remote, b.gitDir()); err == nil {
-		b.branch, err = b.run(ctx, nil, "symbolic-ref", "--short", "HEAD")
+	} else {
+		_, err = b.run(ctx, nil, "clone", "--bare", "--depth=1", "--no-tags", b.remote, b.gitDir())
+		if err == nil {
+			b.branch, err = b.run(ctx, nil, "symbolic-ref", "--short", "HEAD")
+		}
 	}
 	if err != nil {
 		_ = b.Release()

@@ -20,7 +20,9 @@ const maxBatchBytes = 1 << 20
 
 // git returns the settings for a command, which works in the clone unless it makes one.
 func (b *backend) git(command string) gitcmd.Git {
-	git := gitcmd.Git{Remote: b.remote, CAFile: b.opts.CAFile, NoRedirects: b.opts.NoRedirects}
+	git := gitcmd.Git{
+		Remote: b.remote, CAFile: b.opts.CAFile, NoRedirects: b.opts.NoRedirects, IdleTimeout: b.opts.IdleTimeout,
+	}
 	if command != "init" && command != "clone" {
 		git.Flags = []string{"--git-dir", b.gitDir()}
 	}
@@ -93,8 +95,8 @@ func (p *batch) read(b *backend, f *file) (data []byte, err error) {
 	if err == nil && header != fmt.Sprintf("%s blob %d\n", f.Handle.id, f.Size) {
 		err = errors.New(strings.TrimSpace(header))
 	}
-	data = make([]byte, f.Size+1)
-	if err == nil { // with the line end that follows
+	data = make([]byte, f.Size+1) // with the line end that follows
+	if err == nil {
 		_, err = io.ReadFull(p.answers, data)
 	}
 	if err != nil {

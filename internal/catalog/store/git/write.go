@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog/store/staged"
 )
 
@@ -48,8 +49,8 @@ func (b *backend) Save(ctx context.Context, files map[string]*file) error {
 	if _, err := b.run(ctx, script, "fast-import", "--quiet", "--done"); err != nil {
 		return err
 	}
-	_, err = b.run(ctx, nil, "push", "--quiet", b.remote, stagingRef+":"+b.ref())
-	if err != nil && ctx.Err() == nil {
+	_, err = b.run(ctx, nil, "push", b.remote, stagingRef+":"+b.ref())
+	if err != nil && ctx.Err() == nil && !errors.Is(err, transport.ErrIdle) {
 		if tip, fetchErr := b.fetch(ctx); fetchErr == nil && tip != b.commit {
 			return fmt.Errorf("another writer pushed to %s first, so nothing was changed; run the command again", b)
 		}

@@ -14,13 +14,20 @@ import (
 )
 
 // ListHeads implements [store.HeadLister].
-func (s *Store) ListHeads(ctx context.Context) (*store.Heads, error) {
+func (s *Store) ListHeads(ctx context.Context) (*store.Heads, error) { return s.describe(ctx, s.list) }
+
+// describe reads the catalog's description while it lists the tags.
+func (s *Store) describe(ctx context.Context, list func(context.Context) (view, error)) (*store.Heads, error) {
 	var tags []string
 	v := &store.Heads{IDs: map[string]string{}}
 	v.Read = func(ctx context.Context, name string) ([]byte, error) { return s.highest(ctx, tags, name) }
 	var listErr error
 	var listing sync.WaitGroup
-	listing.Go(func() { tags, listErr = s.list(ctx) })
+	listing.Go(func() {
+		var listed view
+		listed, listErr = list(ctx)
+		tags = listed.tags
+	})
 	data, err := s.readDocument(ctx, store.CatalogRecord.Tag, channel.MaxHeadBytes)
 	listing.Wait()
 	if listErr != nil {

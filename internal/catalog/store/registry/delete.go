@@ -31,6 +31,14 @@ func ChangeTag(name string, base uint64, id string) string {
 func HeadTags(tags []string, name string) (current, earlier []string) {
 	heads := headTags(tags, name)
 	for _, tag := range tags {
+		if gap := gapPattern.FindStringSubmatch(tag); gap != nil && gap[1] == name {
+			if sequenceOf(tag) == 1 {
+				current = append(current, tag)
+			} else {
+				earlier = append(earlier, tag)
+			}
+			continue
+		}
 		head := tag
 		if !headPattern.MatchString(head) {
 			head = tag[:max(strings.LastIndexByte(tag, '.'), 0)]
@@ -97,14 +105,34 @@ func (s *Store) deleteDocument(ctx context.Context, tag string) error {
 	return s.DeleteTag(ctx, layout.ChannelsRepo, tag, d.Digest)
 }
 
-// DeleteTag implements [store.Deleter].
-func (s *Store) DeleteTag(ctx context.Context, repo, tag string, manifest digest.Digest) error {
-	err := s.remote.DeleteManifest(ctx, s.Repository(repo), string(manifest))
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return fmt.Errorf("delete %s:%s, which the registry and the account must allow: %w",
-			s.Repository(repo), tag, err)
+// deleteHeads removes heads, and waits until no reader would pick one.
+func (s *Store) deleteHeads(ctx context.Context, tags []string) error {
+	if len(tags) == 0 {
+		return nil
 	}
-	return nil
+	if err := s.DeleteDocuments(ctx, tags); err != nil {
+		return err
+	}
+	_, _, err := s.await(ctx, tags[0], func(v view) bool { return !slices.ContainsFunc(tags, v.has) })
+	return err
+}
+
+// DeleteTag implements [store.Deleter]. Google's registries delete a manifest only
+// once it has no tag, others only by its digest, and some leave its tags behind.
+func (s *Store) DeleteTag(ctx context.Context, repo, tag string, manifest digest.Digest) error {
+	repo = s.Repository(repo)
+	untagged := s.remote.DeleteManifest(ctx, repo, tag) == nil
+	err := s.remote.DeleteManifest(ctx, repo, string(manifest))
+	refused := errors.Is(err, store.ErrRefused) || errors.Is(err, errDenied)
+	switch {
+	case err == nil, errors.Is(err, store.ErrNotFound):
+		return nil
+	case refused && untagged: // the manifest goes with its last tag
+		return nil
+	case refused:
+		return fmt.Errorf("%s:%s stays, since %w: %v", repo, tag, store.ErrCannotDelete, err)
+	}
+	return fmt.Errorf("delete %s:%s: %w", repo, tag, err)
 }
 
 // DeleteChannels implements [store.Deleter].
@@ -122,7 +150,7 @@ func (s *Store) DeleteChannels(ctx context.Context, names []string) error {
 		if err := s.DeleteDocuments(ctx, earlier); err != nil {
 			return err
 		}
-		if err := s.DeleteDocuments(ctx, current); err != nil {
+		if err := s.deleteHeads(ctx, current); err != nil {
 			return err
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -22,60 +21,108 @@ import (
 // large one is the first layer. The other layers are blobs that the manifest keeps
 // from the registry's garbage collection.
 const (
+	// DocumentConfigType is the media type of such a manifest's config.
+	DocumentConfigType = "application/vnd.bundlectl.document.config.v1+json"
 	documentAnnotation = "dev.bundlectl.document"
 	// tagAnnotation gives each manifest its own digest, so that each can be deleted alone.
 	tagAnnotation  = "dev.bundlectl.tag"
 	maxInlineBytes = 32 << 10
 )
 
-// placeholder is every document's config. Registries that refuse unknown config
-// types and empty blobs take this one.
-var placeholder = bundle.NewBlob(ocispec.MediaTypeImageConfig,
-	[]byte(`{"architecture":"unknown","os":"unknown","rootfs":{"type":"layers","diff_ids":[]}}`))
+var (
+	// placeholder is the config, and the layer of a document that has no other.
+	// Some registries refuse an empty blob, or a manifest with no layer.
+	placeholder = []byte(`{"architecture":"unknown","os":"unknown","rootfs":{"type":"layers","diff_ids":[]}}`)
+	// emptyTar is that layer in a standard image.
+	emptyTar = make([]byte, 1024)
+)
 
 // writeDocument stores a document under a tag in ChannelsRepo. The kept blobs must
 // be there already.
+//
+// A registry that scans images would withhold a document that looks like one, so
+// documents have media types of their own. Only where those are refused are they
+// standard images: most commands that write a catalog have no setting for that.
 func (s *Store) writeDocument(ctx context.Context, tag string, data []byte, keep ...ocispec.Descriptor) error {
-	if err := s.putPlaceholder(ctx); err != nil {
-		return err
-	}
-	m := ocispec.Manifest{
-		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
-		Config: placeholder.Descriptor, Layers: keep, Annotations: map[string]string{tagAnnotation: tag},
-	}
+	annotations := map[string]string{tagAnnotation: tag}
 	if len(data) <= maxInlineBytes {
-		m.Annotations[documentAnnotation] = string(data)
+		annotations[documentAnnotation] = string(data)
 	} else {
 		blob := bundle.NewBlob(channel.DocumentMediaType, data)
 		if err := store.PutAll(ctx, s, layout.ChannelsRepo, blob); err != nil {
 			return err
 		}
-		m.Layers = append([]ocispec.Descriptor{blob.Descriptor}, keep...)
+		keep = append([]ocispec.Descriptor{blob.Descriptor}, keep...)
 	}
-	if len(m.Layers) == 0 { // some registries want at least one
-		m.Layers = []ocispec.Descriptor{channel.RefTo(placeholder.Data).Document()}
+	standard := s.standard.Load()
+	err := s.putDocument(ctx, tag, annotations, keep, standard)
+	if errors.Is(err, store.ErrRefused) && !standard && s.putDocument(ctx, tag, annotations, keep, true) == nil {
+		s.standard.Store(true)
+		return nil
 	}
-	manifest, err := json.Marshal(m)
+	return err
+}
+
+func (s *Store) putDocument(
+	ctx context.Context, tag string, annotations map[string]string, layers []ocispec.Descriptor, standard bool,
+) (err error) {
+	config := bundle.NewBlob(DocumentConfigType, placeholder)
+	filler := bundle.NewBlob(channel.DocumentMediaType, placeholder)
+	if standard {
+		filler = bundle.NewBlob(ocispec.MediaTypeImageLayer, emptyTar)
+	}
+	if len(layers) == 0 {
+		if err := s.putOnce(ctx, filler); err != nil {
+			return err
+		}
+		layers = []ocispec.Descriptor{filler.Descriptor}
+	}
+	if standard {
+		if config, layers, err = asImage(layers); err != nil {
+			return err
+		}
+	}
+	if err := s.putOnce(ctx, config); err != nil {
+		return err
+	}
+	manifest, err := json.Marshal(ocispec.Manifest{
+		Versioned: specs.Versioned{SchemaVersion: 2}, MediaType: ocispec.MediaTypeImageManifest,
+		Config: config.Descriptor, Layers: layers, Annotations: annotations,
+	})
 	if err != nil {
 		return err
 	}
-	return s.remote.PutManifest(ctx, s.Repository(layout.ChannelsRepo), tag, bundle.NewBlob(m.MediaType, manifest))
+	blob := bundle.NewBlob(ocispec.MediaTypeImageManifest, manifest)
+	return s.remote.PutManifest(ctx, s.Repository(layout.ChannelsRepo), tag, blob)
 }
 
-// once runs a step until it has succeeded.
-type once struct {
-	mu   sync.Mutex
-	done bool
-}
-
-func (s *Store) putPlaceholder(ctx context.Context) error {
-	s.placeholder.mu.Lock()
-	defer s.placeholder.mu.Unlock()
-	if s.placeholder.done {
-		return nil
+// asImage gives blobs the type of an image's layers, and returns a config that describes them.
+func asImage(blobs []ocispec.Descriptor) (config bundle.Blob, layers []ocispec.Descriptor, err error) {
+	image := ocispec.Image{
+		Platform: ocispec.Platform{Architecture: "unknown", OS: "unknown"},
+		RootFS:   ocispec.RootFS{Type: "layers"},
 	}
-	err := s.putMissing(ctx, placeholder)
-	s.placeholder.done = err == nil
+	for _, blob := range blobs {
+		blob.MediaType = ocispec.MediaTypeImageLayer
+		layers = append(layers, blob)
+		image.RootFS.DiffIDs = append(image.RootFS.DiffIDs, blob.Digest)
+	}
+	data, err := json.Marshal(image)
+	return bundle.NewBlob(ocispec.MediaTypeImageConfig, data), layers, err
+}
+
+// putOnce stores a blob that many documents share.
+func (s *Store) putOnce(ctx context.Context, blob bundle.Blob) error {
+	_, err, _ := s.writes.Do(string(blob.Digest), func() (any, error) {
+		if _, ok := s.stored.Load(blob.Digest); ok {
+			return nil, nil
+		}
+		err := s.putMissing(ctx, blob)
+		if err == nil {
+			s.stored.Store(blob.Digest, true)
+		}
+		return nil, err
+	})
 	return err
 }
 
@@ -100,6 +147,9 @@ func (s *Store) readDocument(ctx context.Context, tag string, limit int64) ([]by
 	var m ocispec.Manifest
 	if err := json.Unmarshal(blob.Data, &m); err != nil || len(m.Layers) == 0 {
 		return nil, fmt.Errorf("%w: %s holds no document of ours", bundle.ErrIntegrity, s.where(tag))
+	}
+	if m.Layers[0].MediaType == ocispec.MediaTypeImageLayer { // the catalog stays as it was made
+		s.standard.Store(true)
 	}
 	if data, ok := m.Annotations[documentAnnotation]; ok {
 		return []byte(data), nil
@@ -145,7 +195,11 @@ func (s *Store) UpdateRecord(ctx context.Context, r store.Record, edit func([]by
 	if err != nil || data == nil {
 		return err
 	}
-	return s.writeDocument(ctx, r.Tag, data)
+	write := func(ctx context.Context) error { return s.writeDocument(ctx, r.Tag, data) }
+	if r != store.CatalogRecord || old != nil {
+		return write(ctx)
+	}
+	return parallel.All(ctx, write, func(ctx context.Context) error { return s.writeDocument(ctx, startTag, nil) })
 }
 
 // DeleteRecord implements [store.Records].

@@ -18,6 +18,9 @@ var (
 	ErrPlainHTTP = errors.New("speaks plain HTTP")
 	// ErrUnknownCA marks a registry whose certificate no trusted authority signed.
 	ErrUnknownCA = errors.New("its CA is not trusted")
+
+	errDenied   = errors.New("denied access")
+	errInternal = errors.New("the registry failed")
 )
 
 // explain turns a failed request into an error that says what to do about it.
@@ -50,8 +53,12 @@ func (r *Remote) explain(repo string, err error) error {
 		return fmt.Errorf("%s refused the credentials for %s, or none were found (%s); run \"docker login %s\"",
 			host, repo, reason, host)
 	case status == http.StatusForbidden:
-		return fmt.Errorf("%s denied access to %s (%s); check the account's permissions and that the repository exists",
-			host, repo, reason)
+		return fmt.Errorf("%s %w to %s (%s); check the account's permissions and that the repository exists",
+			host, errDenied, repo, reason)
+	case status == http.StatusInternalServerError:
+		return fmt.Errorf("%s: %w: %s", where, errInternal, reason)
+	case status == http.StatusNotImplemented:
+		return fmt.Errorf("%s: %w: %s", where, store.ErrRefused, reason)
 	case strings.Contains(reason, "BLOB_UNKNOWN"):
 		return fmt.Errorf("%s: %w: %s", where, errNotStored, reason)
 	case status/100 == 4 && status != http.StatusTooManyRequests:

@@ -4,15 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/opencontainers/go-digest"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"bundlectl.dev/internal/base/layout"
-	"bundlectl.dev/internal/base/retry"
+	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/channel"
@@ -22,6 +23,9 @@ import (
 // that the highest head lacks, and pushes the result. Tags only appear, so of
 // two snapshots one holds all of the other. The sequence counts changes, so the
 // highest head is the one from the fullest snapshot, and it has them all.
+//
+// Where listings lag, that holds of the tags that they show. A writer waits until
+// they show its change, and before it reports success, its head.
 
 var (
 	headPattern   = regexp.MustCompile(`^(\d{12})\.([a-z][a-z0-9-]{0,62})\.([0-9a-f]{16})$`)
@@ -30,8 +34,8 @@ var (
 
 const (
 	maxChangeBytes = 256 << 20
-	// maxReferences holds a manifest well under the size that registries take.
-	maxReferences = 5000
+	// maxReferences keeps a manifest under the 200 that GitLab takes.
+	maxReferences = 190
 )
 
 type taggedHead struct {
@@ -62,13 +66,16 @@ func channelsOf(tags []string) []string {
 	return slices.Compact(names)
 }
 
-// Head implements [store.Store]. While the channel is unchanged, it costs one listing.
+// Head implements [store.Store]. While the channel is unchanged, it costs one request.
 func (s *Store) Head(ctx context.Context, name string) ([]byte, error) {
-	tags, err := s.list(ctx)
+	if held := s.held(name); held.tag != "" && s.stillHighest(ctx, name, held.tag) {
+		return held.data, nil
+	}
+	v, err := s.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	head, err := s.highest(ctx, tags, name)
+	head, err := s.highest(ctx, v.tags, name)
 	if err == nil && head == nil {
 		err = fmt.Errorf("channel %s %w in %s", name, store.ErrNotFound, s)
 	}
@@ -82,11 +89,8 @@ func (s *Store) highest(ctx context.Context, tags []string, name string) ([]byte
 		return nil, nil
 	}
 	tag := heads[len(heads)-1]
-	s.mu.Lock()
-	known := s.heads[name]
-	s.mu.Unlock()
-	if known.tag == tag {
-		return known.data, nil
+	if held := s.held(name); held.tag == tag {
+		return held.data, nil
 	}
 	data, err := s.readListed(ctx, tag, channel.MaxHeadBytes)
 	if err != nil {
@@ -99,6 +103,12 @@ func (s *Store) highest(ctx context.Context, tags []string, name string) ([]byte
 	}
 	s.remember(name, tag, data)
 	return data, nil
+}
+
+func (s *Store) held(name string) taggedHead {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.heads[name]
 }
 
 func (s *Store) remember(name, tag string, head []byte) {
@@ -133,11 +143,15 @@ func (s *Store) Advance(ctx context.Context, name string, own store.Change, fold
 	if err = errors.Join(err, channel.CheckName(name)); err != nil {
 		return err
 	}
-	ownTag := fmt.Sprintf("change.%s.%d.%s", name, own.Base, own.ID)
+	ownTag := ChangeTag(name, own.Base, own.ID)
 	if err := s.writeDocument(ctx, ownTag, data); err != nil {
 		return err
 	}
-	tags, err := s.snapshot(ctx, ownTag, func(tag string) bool {
+	v, _, err := s.await(ctx, ownTag, func(v view) bool { return v.has(ownTag) })
+	if err != nil {
+		return err
+	}
+	tags, err := s.snapshot(ctx, v, func(tag string) bool {
 		change, head := changePattern.FindStringSubmatch(tag), headPattern.FindStringSubmatch(tag)
 		return (change != nil && change[1] == name) || (head != nil && head[2] == name)
 	})
@@ -153,37 +167,12 @@ func (s *Store) Advance(ctx context.Context, name string, own store.Change, fold
 	if err != nil || next == nil {
 		return err
 	}
-	return s.putHead(ctx, name, next)
-}
-
-// snapshot returns the relevant tags as they all stood at one moment after own
-// was written. One listing is not that: its pages are read at different times,
-// and some registries list a new tag only after a while.
-func (s *Store) snapshot(ctx context.Context, own string, relevant func(tag string) bool) ([]string, error) {
-	var last []string
-	deadline := time.Now().Add(2 * time.Minute)
-	for pause := 10 * time.Millisecond; time.Now().Before(deadline); {
-		tags, err := s.Tags(ctx, layout.ChannelsRepo)
-		if err != nil {
-			return nil, err
-		}
-		tags = slices.DeleteFunc(tags, func(tag string) bool { return !relevant(tag) })
-		if !slices.Contains(tags, own) {
-			if err := retry.Sleep(ctx, pause); err != nil {
-				return nil, err
-			}
-			pause = min(2*pause, 2*time.Second)
-		} else if slices.Equal(tags, last) {
-			return tags, nil
-		}
-		last = tags
-	}
-	return nil, fmt.Errorf("%s was written, but no steady listing of tags has shown it; try again", s.where(own))
+	return s.putHead(ctx, name, next, tags)
 }
 
 // putHead stores a head under a manifest that keeps its new blobs. Older blobs are
-// kept by the manifests of the heads that brought them.
-func (s *Store) putHead(ctx context.Context, name string, next *store.Next) error {
+// kept by the manifests of the heads that brought them. Before lists earlier heads.
+func (s *Store) putHead(ctx context.Context, name string, next *store.Next, before []string) error {
 	blobs := next.Blobs()
 	if err := s.putMissing(ctx, blobs...); err != nil {
 		return err
@@ -193,17 +182,31 @@ func (s *Store) putHead(ctx context.Context, name string, next *store.Next) erro
 		keep = append(keep, b.Descriptor)
 	}
 	tag := headTag(name, next.Sequence, next.Head)
+	// These go first: the manifests that keep what the head's has no room for, and the gap tags.
+	extra := map[string][]ocispec.Descriptor{}
 	for part := 1; len(keep) > maxReferences; part++ {
-		if err := s.writeDocument(ctx, fmt.Sprintf("%s.%d", tag, part), nil, keep[:maxReferences]...); err != nil {
-			return err
-		}
-		keep = keep[maxReferences:]
+		extra[fmt.Sprintf("%s.%d", tag, part)], keep = keep[:maxReferences], keep[maxReferences:]
+	}
+	var previous uint64
+	if heads := headTags(before, name); len(heads) > 0 {
+		previous = sequenceOf(heads[len(heads)-1])
+	}
+	for _, gap := range gapTags(name, previous, next.Sequence) {
+		extra[gap] = nil
+	}
+	err := parallel.Each(ctx, slices.Sorted(maps.Keys(extra)), concurrency,
+		func(ctx context.Context, tag string) error {
+			return s.writeDocument(ctx, tag, nil, extra[tag]...)
+		})
+	if err != nil {
+		return err
 	}
 	if err := s.writeDocument(ctx, tag, next.Head, keep...); err != nil {
 		return err
 	}
 	s.remember(name, tag, next.Head)
-	return nil
+	_, _, err = s.await(ctx, tag, func(v view) bool { return v.has(tag) })
+	return err
 }
 
 // SetHead implements [store.Store]. Going back means deleting the higher heads,
@@ -212,20 +215,20 @@ func (s *Store) SetHead(ctx context.Context, name string, next *store.Next) erro
 	if err := channel.CheckName(name); err != nil {
 		return err
 	}
-	if err := s.putHead(ctx, name, next); err != nil || !next.Back {
-		return err
+	before := s.lastListed()
+	if before.started.IsZero() {
+		var err error
+		if before, err = s.list(ctx); err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
 	}
-	tags, err := s.Tags(ctx, layout.ChannelsRepo)
-	if err != nil {
+	if err := s.putHead(ctx, name, next, before.tags); err != nil || !next.Back {
 		return err
 	}
 	own := headTag(name, next.Sequence, next.Head)
-	for _, tag := range headTags(tags, name) {
-		if tag > own {
-			if err := s.deleteDocument(ctx, tag); err != nil {
-				return fmt.Errorf("to take channel %s back, %s must be deleted: %w", name, s.where(tag), err)
-			}
-		}
+	higher := slices.DeleteFunc(headTags(s.lastListed().tags, name), func(tag string) bool { return tag <= own })
+	if err := s.deleteHeads(ctx, higher); err != nil {
+		return fmt.Errorf("to take channel %s back, its later heads must be deleted: %w", name, err)
 	}
 	return nil
 }

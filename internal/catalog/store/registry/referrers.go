@@ -41,12 +41,9 @@ func (r *Remote) Referrers(ctx context.Context, repo string, d digest.Digest) (b
 		if !strings.HasPrefix(resp.Header.Get("Content-Type"), all.MediaType) || json.Unmarshal(data, &page) != nil {
 			break // a proxy's page, and not the API
 		}
-		all.Manifests, budget, target = append(all.Manifests, page.Manifests...), budget-max(int64(len(data)), 4096), ""
-		if link := nextLink.FindStringSubmatch(strings.Join(resp.Header.Values("Link"), ",")); link != nil {
-			if next, err := resp.Request.URL.Parse(link[1]); err == nil {
-				target = next.String()
-			}
-		}
+		all.Manifests = append(all.Manifests, page.Manifests...)
+		budget -= max(int64(len(data)), 4096)
+		target = resp.next()
 	}
 	if len(all.Manifests) == 0 {
 		return bundle.Blob{}, fmt.Errorf("referrers of %s: %w", d, store.ErrNotFound)

@@ -1,6 +1,8 @@
 // Package registry keeps a catalog in an OCI registry. A bundle is
 // PATH/ADDON:VERSION. Everything else is a tag in PATH/bundlectl-channels:
 //
+//	000000000000.start               the first tag; see tags.go
+//	SEQUENCE.CHANNEL.gap             a higher head follows; see poll.go
 //	catalog                          the catalog's description
 //	SEQUENCE.CHANNEL.DIGEST          a head; readers take the highest
 //	change.CHANNEL.BASE.ID           a proposed change
@@ -19,6 +21,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/opencontainers/go-digest"
@@ -41,9 +44,18 @@ type Store struct {
 	// heads holds each channel's last head, whose tag names its content.
 	heads map[string]taggedHead
 	// marked holds the add-ons that are known to have a tag in ChannelsRepo.
-	marked      map[string]bool
-	marking     singleflight.Group
-	placeholder once
+	marked map[string]bool
+	// listed is the last listing of ChannelsRepo.
+	listed view
+
+	// writes lets goroutines share the write of a mark or a blob.
+	writes singleflight.Group
+	// stored holds the digests of the configs and fillers that ChannelsRepo has.
+	stored sync.Map
+	// standard says that documents are written as standard images.
+	standard atomic.Bool
+	// pollFailed holds the tags from which the registry would not start a short page.
+	pollFailed sync.Map
 }
 
 // Open returns the catalog at oci://HOST/PATH. It makes no request yet.
@@ -62,8 +74,9 @@ func Open(address string, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{remote: remote, host: host, path: path, heads: map[string]taggedHead{},
-		marked: map[string]bool{}}, nil
+	s := &Store{remote: remote, host: host, path: path, heads: map[string]taggedHead{}, marked: map[string]bool{}}
+	s.standard.Store(opts.StandardTypes)
+	return s, nil
 }
 
 func (s *Store) String() string { return strings.TrimSuffix("oci://"+s.host+"/"+s.path, "/") }
@@ -76,7 +89,7 @@ func (s *Store) Repository(repo string) string {
 
 // Catalog implements [store.Store].
 func (s *Store) Catalog(ctx context.Context) (*channel.Catalog, error) {
-	v, err := s.ListHeads(ctx)
+	v, err := s.describe(ctx, s.listChannels)
 	if err != nil {
 		return nil, err
 	}
@@ -92,17 +105,6 @@ func (s *Store) UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) e
 			return edit(c)
 		})
 	})
-}
-
-// list returns the tags of ChannelsRepo.
-func (s *Store) list(ctx context.Context) ([]string, error) {
-	tags, err := s.remote.Tags(ctx, s.Repository(layout.ChannelsRepo))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, name := range addonsOf(tags) {
-		s.marked[name] = true
-	}
-	return tags, err
 }
 
 // Addons implements [store.Store]. Few registries list their repositories, so
@@ -130,7 +132,15 @@ func (s *Store) Tags(ctx context.Context, repo string) ([]string, error) {
 	if err := layout.CheckRepo(repo); err != nil {
 		return nil, err
 	}
-	tags, err := s.remote.Tags(ctx, s.Repository(repo))
+	var tags []string
+	var err error
+	if repo == layout.ChannelsRepo { // so that no later poll can give an older head than these tags show
+		var v view
+		v, err = s.list(ctx)
+		tags = slices.Clone(v.tags)
+	} else {
+		tags, err = s.remote.Tags(ctx, s.Repository(repo))
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}
@@ -232,7 +242,7 @@ func (s *Store) SetTag(ctx context.Context, repo, tag string, manifest bundle.Bl
 // markOnce gives an add-on a tag, unless it has one. Its versions are often
 // stored side by side, and share the write.
 func (s *Store) markOnce(ctx context.Context, addon string) error {
-	_, err, _ := s.marking.Do(addon, func() (any, error) {
+	_, err, _ := s.writes.Do(addon, func() (any, error) {
 		s.mu.Lock()
 		marked := s.marked[addon]
 		s.mu.Unlock()

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -37,6 +38,10 @@ type Options struct {
 	// Write asks for permission to push from the first request on. Some
 	// registries say that a repository is missing only to those who could create it.
 	Write bool
+	// StandardTypes gives a catalog's own documents the media types of an image.
+	StandardTypes bool
+	// Notify, if set, is told what a slow write is waiting for.
+	Notify func(message string)
 }
 
 // Remote speaks the distribution protocol to one host, through
@@ -52,6 +57,11 @@ type Remote struct {
 	auth      authn.Authenticator
 	authAt    time.Time
 	sessions  map[string]func() (http.RoundTripper, error) // by repository
+
+	// What listings have shown of the registry: until when it is to be listed the
+	// plain way, in Unix nanoseconds, and that it gives every tag whatever it is asked.
+	plainUntil atomic.Int64
+	neverPages atomic.Bool
 }
 
 // NewRemote returns a client for a host. It makes no request yet.
@@ -63,6 +73,9 @@ func NewRemote(host string, opts Options) (*Remote, error) {
 	registry, err := name.NewRegistry(host, append(insecure, name.StrictValidation)...)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a registry's host", host)
+	}
+	if opts.Notify == nil {
+		opts.Notify = func(string) {}
 	}
 	opts.Keychain = cmp.Or(opts.Keychain, authn.Keychain(authn.DefaultKeychain))
 	opts.Transport = cmp.Or(opts.Transport, http.DefaultTransport)

@@ -17,9 +17,6 @@ import (
 	"bundlectl.dev/internal/catalog/store"
 )
 
-// maxUpdateBytes bounds the files that are edited in memory.
-const maxUpdateBytes = 64 << 20
-
 // File is content that a backend can find again by its handle. Paths with the
 // same content may share one File.
 type File[H any] struct {
@@ -219,7 +216,7 @@ func (s *Files[H]) Update(ctx context.Context, path string, h store.Headers, edi
 	if err := s.Lock(ctx, func() {}); err != nil {
 		return err
 	}
-	old, err := layout.Reader{Opener: s}.ReadFile(ctx, path, maxUpdateBytes)
+	old, err := layout.Reader{Opener: s}.ReadFile(ctx, path, store.MaxUpdateBytes)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}

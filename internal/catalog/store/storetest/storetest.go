@@ -10,6 +10,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/opencontainers/image-spec/specs-go"
 	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
@@ -31,6 +33,10 @@ type Backend struct {
 	New func(t *testing.T) (open func() store.Store)
 	// Origin says that the store loses no concurrent write.
 	Origin bool
+	// Lag is how long the store may take to list a tag.
+	Lag time.Duration
+	// Simulated runs each test on the clock of package synctest.
+	Simulated bool
 }
 
 // Run holds a backend to the contract.
@@ -51,8 +57,13 @@ func Run(t *testing.T, b Backend) {
 		{"sixteen writers lose nothing", true, testConcurrentPushes},
 		{"one of several rivals wins a version", true, testRivals},
 	} {
-		if b.Origin || !c.origin {
-			t.Run(c.name, func(t *testing.T) { c.test(t, place{t, b.New(t)}) })
+		test := func(t *testing.T) { c.test(t, place{t, b.New(t), b.Lag}) }
+		switch {
+		case c.origin && !b.Origin:
+		case b.Simulated:
+			t.Run(c.name, func(t *testing.T) { synctest.Test(t, test) })
+		default:
+			t.Run(c.name, test)
 		}
 	}
 }
@@ -60,6 +71,7 @@ func Run(t *testing.T, b Backend) {
 type place struct {
 	t    *testing.T
 	open func() store.Store
+	lag  time.Duration
 }
 
 // use runs do on a newly opened store, and closes it.
@@ -213,6 +225,7 @@ func testTags(t *testing.T, p place) {
 			p.ok(s.SetTag(ctx, ref[0], ref[1], m))
 		}
 	})
+	time.Sleep(p.lag)
 	p.use(func(ctx context.Context, s store.Store) {
 		for ref, m := range want {
 			d, err := s.Tag(ctx, ref[0], ref[1])

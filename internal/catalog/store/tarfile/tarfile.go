@@ -185,7 +185,8 @@ func (b *backend) Release() error {
 	}
 	if b.partial != nil {
 		_ = b.partial.Close()
-		if !slices.ContainsFunc(slices.Collect(maps.Values(b.slots)), (*slot).isFilled) { // nothing that another run could take up
+		if !slices.ContainsFunc(slices.Collect(maps.Values(b.slots)),
+			(*slot).isFilled) { // nothing that another run could take up
 			_ = os.Remove(b.partial.Name())
 		}
 	}
