@@ -57,7 +57,8 @@ With no --channel they are stored, and no cluster is offered them.`,
 	f.source.add(cmd)
 	f.percent.add(cmd)
 	cmd.Flags().StringSliceVar(&f.channels, "channel", nil, "add the bundles to this `channel`; repeatable")
-	cmd.Flags().BoolVar(&f.repack, "repack", false, "if the version is taken by other content, use its next build number (1.2.3+1)")
+	cmd.Flags().BoolVar(&f.repack, "repack", false,
+		"if the version is taken by other content, use its next build number (1.2.3+1)")
 	return cmd
 }
 
@@ -80,7 +81,9 @@ func (f *pushFlags) run(ctx context.Context, a *app, args []string) error {
 	if err != nil {
 		return err
 	}
-	err = f.write.publish(ctx, a, address, func(w *publish.Writer) (*publish.Report, error) { return w.Push(ctx, items, opts) })
+	err = f.write.publish(ctx, a, address, func(w *publish.Writer) (*publish.Report, error) {
+		return w.Push(ctx, items, opts)
+	})
 	if err == nil && len(f.channels) == 0 {
 		a.notef("no channel was changed; pass --channel, or see \"bundlectl channel add\"")
 	}
@@ -98,10 +101,12 @@ func (f *pushFlags) split(args []string) (sources []string, address string, err 
 		return nil, "", usagef("the last argument must be the catalog, and %s is a source", last)
 	}
 	if i := slices.IndexFunc(sources, isCatalog); i >= 0 {
-		return nil, "", usagef("%s is a catalog, not a source: write \"bundlectl push SOURCE... %[1]s --channel CHANNEL\"", sources[i])
+		return nil, "", usagef("%s is a catalog, not a source: write \"bundlectl push SOURCE... "+
+			"%[1]s --channel CHANNEL\"", sources[i])
 	}
 	if address = cmp.Or(address, flagOrEnv(f.catalog, "CATALOG")); address == "" {
-		return nil, "", usagef("the last argument must be the catalog, as in \"bundlectl push %s ./catalog\"; or pass --catalog, or set BUNDLECTL_CATALOG", last)
+		return nil, "", usagef("the last argument must be the catalog, as in \"bundlectl push %s ./catalog\"; "+
+			"or pass --catalog, or set BUNDLECTL_CATALOG", last)
 	}
 	return sources, address, nil
 }
@@ -162,7 +167,8 @@ func (f *pushFlags) packAll(ctx context.Context, a *app, sources []string, addre
 		}
 		a.explainPacking(prefix, result)
 		for _, variant := range result.All() {
-			items = append(items, publish.Item{Bundle: variant.Bundle, Compatibility: &variant.Compatibility, Channels: f.channels})
+			items = append(items,
+				publish.Item{Bundle: variant.Bundle, Compatibility: &variant.Compatibility, Channels: f.channels})
 		}
 	}
 	return items, nil

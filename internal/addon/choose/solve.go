@@ -263,6 +263,8 @@ func (r *resolver) installedEntry(ch *channel.Channel, q channel.Query, name str
 		switch {
 		case !entry.OfferedOn(q.Kubernetes):
 			why = "it is not meant for Kubernetes " + q.Kubernetes.String()
+		case entry.Halt != nil:
+			why = "it " + entry.Explain(channel.NotRolledOut)
 		case !entry.OfferedTo(name, q.Cluster):
 			why = "its rollout does not include this cluster"
 		default:

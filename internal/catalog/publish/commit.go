@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"bundlectl.dev/internal/base/document"
@@ -63,6 +64,10 @@ func (f *folder) propose(ctx context.Context) (err error) {
 // confirm takes the word of a fuller head, if a rival in a registry has written
 // one that put its own change first. Ours is stored even if this cannot be read.
 func (f *folder) confirm(ctx context.Context) {
+	canLose := func(e channel.Edit) bool { return e.Op != channel.OpAdd || len(e.Entry.Requires) > 0 }
+	if !slices.ContainsFunc(f.draft.change.Edits, canLose) {
+		return
+	}
 	pending, err := f.store.Pending(ctx, f.draft.name())
 	if err != nil || len(unfolded(f.head, pending)) == 0 {
 		return

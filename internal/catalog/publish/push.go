@@ -55,11 +55,7 @@ func (w *Writer) Push(ctx context.Context, items []Item, opts PushOptions) (*Rep
 		return nil, err
 	}
 	defer w.tags.Clear()
-	var refs []Ref
-	for _, u := range uploads {
-		refs = append(refs, Ref{u.Bundle.Config.Name, u.Bundle.Config.Version})
-	}
-	warnings, err := w.restoreTags(ctx, refs)
+	warnings, err := w.restoreTags(ctx, refsOf(uploads))
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +98,8 @@ func distinct(items []Item) ([]*upload, error) {
 		case first.Bundle.Config.Same(item.Bundle.Config):
 			first.Channels = slices.Concat(first.Channels, item.Channels)
 		default:
-			return nil, fmt.Errorf("two sources are both %s, with %s", ref, difference(first.Bundle.Config, item.Bundle.Config))
+			return nil, fmt.Errorf("two sources are both %s, with %s",
+				ref, difference(first.Bundle.Config, item.Bundle.Config))
 		}
 	}
 	return uploads, nil
@@ -117,75 +114,6 @@ func (w *Writer) planPush(ctx context.Context, uploads []*upload, opts PushOptio
 		return nil, err
 	}
 	return w.draftPush(ctx, uploads, opts)
-}
-
-func (w *Writer) compareAll(ctx context.Context, uploads []*upload, opts PushOptions) error {
-	for _, u := range uploads {
-		c := u.Bundle.Config
-		// Only a repack may go on from a purged number, and only while other builds are allowed.
-		purge := w.purged().Find(c.Name, c.Version)
-		if purge != nil && (purge.AllBuilds || !opts.Repack) {
-			return w.checkNotPurged(Ref{c.Name, c.Version})
-		}
-	}
-	if err := w.findStored(ctx, uploads, opts); err != nil {
-		return err
-	}
-	for _, u := range uploads {
-		if err := w.checkPurgedContent(u.Bundle.Config); err != nil && !u.stored {
-			return err
-		}
-	}
-	return nil
-}
-
-func (w *Writer) findStored(ctx context.Context, uploads []*upload, opts PushOptions) error {
-	if opts.Repack {
-		return w.repackAll(ctx, uploads)
-	}
-	if err := each(ctx, uploads, w.compare); err != nil {
-		return err
-	}
-	return each(ctx, buildsOf(uploads), w.checkVariants)
-}
-
-// compare looks at what the catalog has under an upload's version.
-func (w *Writer) compare(ctx context.Context, u *upload) error {
-	stored, err := w.pushed(ctx, u.Bundle.Config.Name, u.Bundle.Config.Version)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return w.reuse(ctx, u, stored)
-}
-
-// reuse takes the stored artifact in place of ours, if it holds the same. The
-// two may differ in their compression or config type.
-func (w *Writer) reuse(ctx context.Context, u *upload, stored channel.Pick) error {
-	b, err := w.storedBundle(ctx, stored, u.Bundle)
-	if err != nil {
-		return err
-	}
-	if !b.Config.Same(u.Bundle.Config) {
-		return fmt.Errorf("%s is already in %s with %s, and %w",
-			baseRef(stored.Name, stored.Version), w.store, difference(b.Config, u.Bundle.Config), ErrImmutable)
-	}
-	u.Bundle, u.stored = b, true
-	return nil
-}
-
-func difference(a, b bundle.Config) string {
-	if a.YAMLDigest != b.YAMLDigest {
-		return "different objects"
-	}
-	if a.Kubernetes != b.Kubernetes {
-		return fmt.Sprintf("different Kubernetes ranges (%q and %q)", a.Kubernetes, b.Kubernetes)
-	}
-	if a.Variant != b.Variant || !a.Plan.Equal(b.Plan) {
-		return "different hooks, parameters or conditions"
-	}
-	return "different metadata"
 }
 
 func (w *Writer) upload(ctx context.Context, u *upload) error {
@@ -207,7 +135,8 @@ func (w *Writer) upload(ctx context.Context, u *upload) error {
 	case winner.Digest == pick.Digest:
 		return nil
 	}
-	return w.reuse(ctx, u, channel.Pick{Name: pick.Name, Version: pick.Version, Ref: channel.Ref{Digest: winner.Digest, Size: winner.Size}})
+	return w.reuse(ctx, u, channel.Pick{Name: pick.Name, Version: pick.Version,
+		Ref: channel.Ref{Digest: winner.Digest, Size: winner.Size}})
 }
 
 // draftPush returns a checked draft for each channel that the uploads enter.
@@ -255,6 +184,14 @@ func (u *upload) fit() (channel.Fit, error) {
 func pickOf(b *bundle.Bundle) channel.Pick {
 	ref := channel.Ref{Digest: b.Manifest.Digest, Size: b.Manifest.Size}
 	return channel.Pick{Name: b.Config.Name, Version: b.Config.Version, Ref: ref, YAMLDigest: b.Config.YAMLDigest}
+}
+
+func refsOf(uploads []*upload) []Ref {
+	refs := make([]Ref, len(uploads))
+	for i, u := range uploads {
+		refs[i] = Ref{u.Bundle.Config.Name, u.Bundle.Config.Version}
+	}
+	return refs
 }
 
 func picksOf(uploads []*upload) []PushedBundle {

@@ -52,20 +52,19 @@ func buildsOf(uploads []*upload) []build {
 	return builds
 }
 
-// checkVariants refuses a build whose version the catalog has with other variants, or with none.
-func (w *Writer) checkVariants(ctx context.Context, b build) error {
-	if !slices.ContainsFunc(b, func(u *upload) bool { return !u.stored }) || w.catalog == nil {
+// checkVariants refuses a new build whose version is among these with other variants, or with none.
+func (w *Writer) checkVariants(b build, stored []string) error {
+	if !slices.ContainsFunc(b, func(u *upload) bool { return !u.stored }) {
 		return nil
 	}
-	versions, err := w.storedVersions(ctx, b.ref().Addon)
-	for _, version := range versions {
+	for _, version := range stored {
 		ours := func(u *upload) bool { return u.Bundle.Config.Version == version }
 		if bundle.BaseVersion(version) == b.ref().Version && !slices.ContainsFunc(b, ours) {
 			return fmt.Errorf("%s is already in %s with other variants for Kubernetes versions, and %w",
 				b.ref(), w.store, ErrImmutable)
 		}
 	}
-	return err
+	return nil
 }
 
 // repackAll numbers the builds of one version together, so that they neither
