@@ -134,7 +134,7 @@ func TestAVersionWithVariantsIsNamedAlone(t *testing.T) {
 	o := newOrigin(t)
 	variant := func(from int, versions string) *bundle.Bundle {
 		meta := bundle.Metadata{Name: "app", Version: bundle.VariantVersion("1.0.0", kube.Minor(from)), Variant: versions}
-		return bundleOf(t, meta, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: from-%d}}", from))
+		return bundleOf(t, meta, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: from-%d, namespace: a}}", from))
 	}
 	old, recent := variant(16, "<1.30"), variant(30, ">=1.30")
 	o.push("stable", old, recent)
