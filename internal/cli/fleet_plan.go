@@ -10,7 +10,7 @@ import (
 
 	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/catalog"
-	"bundlectl.dev/internal/fleet"
+	"bundlectl.dev/internal/fleet/upgrade"
 	"bundlectl.dev/pkg/kube"
 )
 
@@ -68,7 +68,7 @@ func (f *fleetPlanFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer func() { _ = opened.Close(ctx) }() // a reader has no write that could fail
-	p, err := fleet.NewPlan(ctx, source, fleet.Catalog{Source: opened, Options: options}, plan.Goal{To: to, Strict: f.strict})
+	p, err := upgrade.NewPlan(ctx, source, upgrade.Catalog{Source: opened, Options: options}, plan.Goal{To: to, Strict: f.strict})
 	if err != nil {
 		return err
 	}
@@ -93,15 +93,15 @@ func firstFew(items []string) []string {
 	return append(items[:shown:shown], fmt.Sprintf("and %d more (see -o json)", len(items)-shown))
 }
 
-var outcomeHeadings = map[fleet.Outcome]string{
-	fleet.Upgraded:  "Already upgraded",
-	fleet.Ready:     "Ready",
-	fleet.MustMove:  "Must move add-ons first",
-	fleet.Blocked:   "BLOCKED",
-	fleet.Unplanned: "Unknown",
+var outcomeHeadings = map[upgrade.Outcome]string{
+	upgrade.Upgraded: "Already upgraded",
+	upgrade.Ready:    "Ready",
+	upgrade.MustMove: "Must move add-ons first",
+	upgrade.Blocked:  "BLOCKED",
+	upgrade.Unknown:  "Unknown",
 }
 
-func printFleetPlan(out *printer, p *fleet.Plan) {
+func printFleetPlan(out *printer, p *upgrade.Plan) {
 	for _, g := range p.Groups {
 		names := strings.Join(firstFew(g.Clusters), ", ")
 		out.linef("%s (%s): %s", outcomeHeadings[g.Outcome], count(len(g.Clusters), "cluster"), names)
@@ -120,15 +120,5 @@ func printFleetPlan(out *printer, p *fleet.Plan) {
 		out.linef("")
 	}
 	out.linef("To Kubernetes %s: %d upgraded, %d ready, %d must move first, %d blocked, %d unknown.", p.To,
-		p.Count(fleet.Upgraded), p.Count(fleet.Ready), p.Count(fleet.MustMove), p.Count(fleet.Blocked), p.Count(fleet.Unplanned))
-}
-
-func describeMove(m plan.Move) string {
-	switch {
-	case m.From == "":
-		return "install " + m.Name + " " + m.To
-	case m.To == "":
-		return "remove " + m.Name + " " + m.From
-	}
-	return fmt.Sprintf("upgrade %s %s -> %s", m.Name, m.From, m.To)
+		p.Count(upgrade.Upgraded), p.Count(upgrade.Ready), p.Count(upgrade.MustMove), p.Count(upgrade.Blocked), p.Count(upgrade.Unknown))
 }

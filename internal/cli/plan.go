@@ -128,12 +128,7 @@ func printPlan(out *printer, p *plan.Plan) {
 		out.linef("%s -> %s  first, while on %s:", s.From, s.To, s.From)
 		several := s.Moves[len(s.Moves)-1].Round > 1
 		for _, m := range s.Moves {
-			what := fmt.Sprintf("upgrade %s %s -> %s", m.Name, m.From, m.To)
-			if m.From == "" {
-				what = "install " + m.Name + " " + m.To
-			} else if m.To == "" {
-				what = "remove " + m.Name + " " + m.From
-			}
+			what := describeMove(m)
 			if several {
 				what = fmt.Sprintf("round %d: %s", m.Round, what)
 			}
@@ -158,4 +153,14 @@ func printPlan(out *printer, p *plan.Plan) {
 	} else {
 		out.linef("\nThe plan reaches %s with %s.", reached, count(moves, "move"))
 	}
+}
+
+func describeMove(m plan.Move) string {
+	switch {
+	case m.From == "":
+		return "install " + m.Name + " " + m.To
+	case m.To == "":
+		return "remove " + m.Name + " " + m.From
+	}
+	return fmt.Sprintf("upgrade %s %s -> %s", m.Name, m.From, m.To)
 }

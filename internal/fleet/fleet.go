@@ -1,6 +1,6 @@
-// Package fleet puts many clusters into one view: what they run, how that is
-// doing, and what a Kubernetes upgrade takes. It stores nothing. The facts come
-// from a [Source], which asks the clusters or their Prometheus each time.
+// Package fleet puts many clusters into one view: what they run, and how that is
+// doing. It stores nothing. The facts come from a [Source], which asks the
+// clusters or their Prometheus each time.
 package fleet
 
 import (

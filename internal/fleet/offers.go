@@ -11,10 +11,11 @@ import (
 	"bundlectl.dev/pkg/kube"
 )
 
-// followed holds the add-ons that a fleet takes from each channel.
-type followed map[string]map[string]bool
+// Followed holds the add-ons that a fleet takes from each channel.
+type Followed map[string]map[string]bool
 
-func (f followed) add(install Install) {
+// Add notes the channel of an install, if it has one.
+func (f Followed) Add(install Install) {
 	if install.Channel == "" {
 		return
 	}
@@ -24,9 +25,9 @@ func (f followed) add(install Install) {
 	f[install.Channel][install.Addon] = true
 }
 
-// load reads each channel once. One that cannot be read is left out, with its
+// Load reads each channel once. One that cannot be read is left out, with its
 // error, since a single cluster's stray channel must not hide the rest.
-func (f followed) load(ctx context.Context, read Channels) (map[string]*channel.Channel, map[string]error) {
+func (f Followed) Load(ctx context.Context, read Channels) (map[string]*channel.Channel, map[string]error) {
 	channels, failures := map[string]*channel.Channel{}, map[string]error{}
 	for name, addons := range f {
 		ch, err := read(ctx, name, slices.Sorted(maps.Keys(addons))...)

@@ -75,12 +75,12 @@ func NewStatus(ctx context.Context, source Source, channels Channels, only bundl
 	}
 	o := &offers{picks: map[pickKey]string{}}
 	if channels != nil {
-		wanted := followed{}
+		wanted := Followed{}
 		for _, count := range summary.Counts {
-			wanted.add(count.Install)
+			wanted.Add(count.Install)
 		}
 		var failures map[string]error
-		o.channels, failures = wanted.load(ctx, channels)
+		o.channels, failures = wanted.Load(ctx, channels)
 		for _, name := range slices.Sorted(maps.Keys(failures)) {
 			s.Warnings = append(s.Warnings, failures[name].Error())
 		}

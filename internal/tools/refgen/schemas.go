@@ -27,6 +27,7 @@ import (
 	"bundlectl.dev/internal/cluster/helm"
 	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/internal/fleet/channelsync"
+	"bundlectl.dev/internal/fleet/upgrade"
 	"bundlectl.dev/internal/server"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
@@ -57,7 +58,7 @@ var written = map[string]any{
 	"ChannelTable":   cli.ChannelTable{},
 	"Diff":           diff.Report{},
 	"EntryList":      channel.EntryList{},
-	"FleetPlan":      fleet.Plan{},
+	"FleetPlan":      upgrade.Plan{},
 	"FleetStatus":    fleet.Status{},
 	"GCReport":       gc.Report{},
 	"HelmImport":     helm.Export{},
@@ -76,6 +77,7 @@ var written = map[string]any{
 	"SyncReport":     channelsync.Report{},
 	"Status":         apply.Status{},
 	"Tag":            layout.Tag{},
+	"UpdateReport":   cli.UpdateReport{},
 	"VerifyReport":   verify.Report{},
 	"Version":        cli.VersionReport{},
 }

@@ -1,4 +1,5 @@
-package fleet
+// Package upgrade plans a Kubernetes upgrade for every cluster of a fleet.
+package upgrade
 
 import (
 	"cmp"
@@ -12,6 +13,7 @@ import (
 	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/pkg/channel"
 )
 
@@ -28,11 +30,11 @@ const (
 	MustMove Outcome = "MustMove"
 	// Blocked is one with an add-on that has no way to the target.
 	Blocked Outcome = "Blocked"
-	// Unplanned is one whose state is unknown, or could not be planned.
-	Unplanned Outcome = "Unknown"
+	// Unknown is one whose state is unknown, or could not be planned.
+	Unknown Outcome = "Unknown"
 )
 
-var outcomes = []Outcome{Upgraded, Ready, MustMove, Blocked, Unplanned}
+var outcomes = []Outcome{Upgraded, Ready, MustMove, Blocked, Unknown}
 
 // Plan groups a fleet's clusters by what an upgrade takes.
 type Plan struct {
@@ -67,7 +69,7 @@ type Move struct {
 }
 
 // NewPlan plans the way of every cluster to a goal, each distinct state once.
-func NewPlan(ctx context.Context, source Source, catalog Catalog, goal plan.Goal) (*Plan, error) {
+func NewPlan(ctx context.Context, source fleet.Source, catalog Catalog, goal plan.Goal) (*Plan, error) {
 	clusters, err := source.Clusters(ctx, "")
 	if err != nil {
 		return nil, err
@@ -136,7 +138,7 @@ func (p *Plan) Err() error {
 	switch {
 	case p.Count(Blocked) > 0:
 		return fmt.Errorf("%w: some clusters have no way to Kubernetes %s", channel.ErrNothingFits, p.To)
-	case p.Count(Unplanned) > 0:
+	case p.Count(Unknown) > 0:
 		return errors.New("some clusters could not be planned")
 	}
 	return nil

@@ -1,4 +1,4 @@
-package fleet
+package upgrade
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/choose"
 	"bundlectl.dev/internal/addon/plan"
+	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 	"bundlectl.dev/pkg/kube"
@@ -37,19 +38,19 @@ type rollout struct {
 	entry *channel.Entry
 }
 
-func newPlanner(ctx context.Context, catalog Catalog, clusters []Cluster, goal plan.Goal) (*planner, error) {
+func newPlanner(ctx context.Context, catalog Catalog, clusters []fleet.Cluster, goal plan.Goal) (*planner, error) {
 	reader := client.FromSource(&fixedHeads{Source: catalog.Source}, catalog.Options)
 	opened := &choose.Catalog{Client: reader, Signed: catalog.Options.Verifier != nil}
 	p := &planner{goal: goal, address: catalog.Source.String()}
 	p.sources.Open = func(context.Context, string) (*choose.Catalog, error) { return opened, nil }
 
-	wanted := followed{}
+	wanted := fleet.Followed{}
 	for _, c := range clusters {
 		for _, install := range c.Addons {
-			wanted.add(install)
+			wanted.Add(install)
 		}
 	}
-	channels, failures := wanted.load(ctx, reader.Channel)
+	channels, failures := wanted.Load(ctx, reader.Channel)
 	for _, err := range failures {
 		if len(channels) == 0 { // otherwise it is the reason of the clusters that follow it
 			return nil, err
@@ -80,11 +81,11 @@ func (f *fixedHeads) Head(ctx context.Context, name string) ([]byte, error) {
 
 // state is the clusters that must get the same plan.
 type state struct {
-	example  Cluster
+	example  fleet.Cluster
 	clusters []string
 }
 
-func (p *planner) distinctStates(clusters []Cluster) []*state {
+func (p *planner) distinctStates(clusters []fleet.Cluster) []*state {
 	var states []*state
 	byKey := map[string]*state{}
 	for _, c := range clusters {
@@ -100,7 +101,7 @@ func (p *planner) distinctStates(clusters []Cluster) []*state {
 
 // stateKey holds all that a plan depends on. Of a cluster's id, that is only
 // which rollouts include it.
-func (p *planner) stateKey(c Cluster) string {
+func (p *planner) stateKey(c fleet.Cluster) string {
 	version, err := currentVersion(c)
 	if err != nil {
 		return err.Error()
@@ -117,21 +118,21 @@ func (p *planner) stateKey(c Cluster) string {
 }
 
 // currentVersion returns the Kubernetes version of a cluster whose state is known.
-func currentVersion(c Cluster) (kube.Version, error) {
+func currentVersion(c fleet.Cluster) (kube.Version, error) {
 	if c.Unknown != "" {
 		return kube.Version{}, errors.New(c.Unknown)
 	}
-	if i := slices.IndexFunc(c.Addons, func(install Install) bool { return install.Health == Unknown }); i >= 0 {
+	if i := slices.IndexFunc(c.Addons, func(install fleet.Install) bool { return install.Health == fleet.Unknown }); i >= 0 {
 		return kube.Version{}, fmt.Errorf("%s: %s", c.Addons[i].Addon, c.Addons[i].Reason)
 	}
 	return kube.ParseVersion(c.Kubernetes)
 }
 
-func (p *planner) plan(ctx context.Context, c Cluster) Group {
+func (p *planner) plan(ctx context.Context, c fleet.Cluster) Group {
 	from, err := currentVersion(c)
 	switch {
 	case err != nil:
-		return Group{Outcome: Unplanned, Reason: err.Error()}
+		return Group{Outcome: Unknown, Reason: err.Error()}
 	case from.Minor >= p.goal.To.Minor:
 		return Group{Outcome: Upgraded}
 	case len(c.Addons) == 0:
@@ -140,7 +141,7 @@ func (p *planner) plan(ctx context.Context, c Cluster) Group {
 	facts := addon.Cluster{Kubernetes: from, ID: c.ID, Installed: p.records(c)}
 	found, err := plan.For(ctx, addon.Request{Catalog: p.address, Purpose: addon.Review}, facts, p.goal, p.sources)
 	if err != nil {
-		return Group{Outcome: Unplanned, Reason: err.Error()}
+		return Group{Outcome: Unknown, Reason: err.Error()}
 	}
 	g := Group{Outcome: Ready, Blocked: found.Blocked, Warnings: found.Warnings}
 	for _, step := range found.Steps {
@@ -158,7 +159,7 @@ func (p *planner) plan(ctx context.Context, c Cluster) Group {
 	return g
 }
 
-func (p *planner) records(c Cluster) addon.Records {
+func (p *planner) records(c fleet.Cluster) addon.Records {
 	records := make(addon.Records, len(c.Addons))
 	for i, install := range c.Addons {
 		records[i] = addon.Record{Name: install.Addon, Version: install.Version, Channel: install.Channel}
