@@ -171,3 +171,14 @@ func TestPrivateSecretsAreNotPublished(t *testing.T) {
 		"{{ if .Capabilities.APIVersions.Has `a.example/v1` }}\n" + secret("s", "stringData: {token: hunter2}") + "{{ end }}"})
 	_ = mustFail(t, hidden.write(t), pack.Options{}, "holds a value under token")
 }
+
+func TestAnUpgradeKeepsWhatOnlyAnInstallGenerates(t *testing.T) {
+	old := "(lookup `v1` `Secret` .Release.Namespace `s` | dig `data` `password` ``)"
+	dir := only(t, "~1.30-0", files{
+		"templates/x.yaml": secret("s", "data: {password: {{ .Release.IsInstall | ternary (randAlphaNum 16 | b64enc) "+old+" | quote }} }"),
+	}).write(t)
+	rendered := render(t, mustPack(t, dir, pack.Options{}), bundle.Inputs{Installer: true, Upgrade: true})
+	if len(rendered.Secrets) != 1 || rendered.Objects[0].Get("data", "password") != nil {
+		t.Errorf("an upgrade generates %v, and applies\n%s", rendered.Secrets, manifest.Encode(rendered.Objects))
+	}
+}

@@ -33,6 +33,9 @@ func (m *model) residue(ctx context.Context, s scenario) (bundle.Change, []manif
 	if err != nil {
 		return change, nil, err
 	}
+	if s.holds(bundle.Condition{Upgrade: true}) {
+		snap = keepGenerated(snap, secrets)
+	}
 	actual, literals := m.withChecksums(snap.objects), m.literals(s)
 	if len(manifest.Diff(filled(predicted, literals), filled(actual, literals), nil)) > 0 {
 		change.Edits = manifest.Diff(predicted, keepPlaceholders(predicted, actual, literals), m.order)
@@ -50,6 +53,34 @@ func (m *model) residue(ctx context.Context, s scenario) (bundle.Change, []manif
 		}
 	}
 	return change, actual, nil
+}
+
+// keepGenerated mends an upgrade's snapshot. A chart that generates a value only
+// on install looks it up afterwards, and here finds nothing: that must not wipe it.
+func keepGenerated(upgrade *snapshot, installed []bundle.Secret) *snapshot {
+	kept := &snapshot{objects: slices.Clone(upgrade.objects), secrets: slices.Clone(upgrade.secrets)}
+	for _, s := range installed {
+		id := manifest.ID{Kind: "Secret", Namespace: s.Namespace, Name: s.Name}
+		own := slices.IndexFunc(kept.objects, func(o manifest.Object) bool { return o.ID() == id })
+		if own < 0 {
+			continue
+		}
+		again := slices.IndexFunc(kept.secrets, func(o bundle.Secret) bool { return o.String() == s.String() })
+		if again < 0 {
+			kept.secrets = append(kept.secrets, s)
+		} else if len(kept.secrets[again].Keys()) < len(s.Keys()) {
+			kept.secrets[again] = s
+		} else {
+			continue
+		}
+		kept.objects[own] = withoutKeys(kept.objects[own], s.Keys())
+		for _, c := range s.Copies {
+			if i := c.To.Index(kept.objects); i >= 0 {
+				kept.objects[i] = kept.objects[i].Without(c.To.Path)
+			}
+		}
+	}
+	return kept
 }
 
 func filled(objects []manifest.Object, values map[string]any) []manifest.Object {

@@ -105,14 +105,28 @@ func (r *recorder) chooseSamples(ctx context.Context, base scenario) error {
 		return r.samplesFor(ctx, base, i)
 	})
 	for i, pair := range chosen {
-		if errs[i] != nil {
-			return errs[i]
-		}
-		for j, value := range pair {
-			r.samples[j][r.Parameters[i].Name] = value
+		if errs[i] == nil {
+			r.setSamples(i, pair)
 		}
 	}
+	// A chart may take other values of one parameter only once another has left its default.
+	for i, err := range errs {
+		if err == nil {
+			continue
+		}
+		pair, err := r.samplesFor(ctx, base, i)
+		if err != nil {
+			return err
+		}
+		r.setSamples(i, pair)
+	}
 	return nil
+}
+
+func (r *recorder) setSamples(index int, pair []any) {
+	for i, value := range pair {
+		r.samples[i][r.Parameters[index].Name] = value
+	}
 }
 
 // maxTries bounds the values that are tried for one parameter.
