@@ -123,7 +123,7 @@ func (r *chartRun) path(version string) string {
 func (r *chartRun) publish() (apis []string) {
 	for _, version := range r.chart.versions {
 		spec := fmt.Sprintf("apiVersion: bundlectl.dev/v1\nkind: Bundle\nname: %s\nkubernetes: '1.34'\n"+
-			"sources: [{path: %q, namespace: %s}]\n", r.chart.name, r.path(version), r.chart.namespace)
+			"sources: [{path: %q, namespace: %s, release: %[1]s}]\n", r.chart.name, r.path(version), r.chart.namespace)
 		if r.chart.required != "" {
 			spec += "parameters: [{name: clusterName, chartValue: " + r.chart.required + "}]\n"
 		}
@@ -199,10 +199,15 @@ func (r *chartRun) isThere(u *unstructured.Unstructured) bool {
 
 func (r *chartRun) remove(ref apply.Ref) {
 	u := named(ref.APIVersion, ref.Kind, ref.Namespace, ref.Name)
-	if r.isThere(u) && ref.Kind != "Namespace" {
-		r.must(client.IgnoreNotFound(r.client.Delete(r.Context(), u, client.PropagationPolicy("Background"))))
-		testenv.Eventually(r, ref.String()+" to go", func() bool { return !r.isThere(u) })
+	if !r.isThere(u) {
+		return
 	}
+	r.must(client.IgnoreNotFound(r.client.Delete(r.Context(), u, client.PropagationPolicy("Background"))))
+	if ref.Kind == "Namespace" && r.isThere(u) { // as its controller would
+		delete(u.Object, "spec")
+		r.must(r.client.SubResource("finalize").Update(r.Context(), u))
+	}
+	testenv.Eventually(r, ref.String()+" to go", func() bool { return !r.isThere(u) })
 }
 
 // note records the objects that a tool writes.
@@ -284,6 +289,8 @@ func (r *chartRun) differences(step int, removed bool, want, got state) {
 		case randomValue.MatchString(path) && theirs != "" && ours != "":
 		case strings.HasPrefix(path, "CustomResourceDefinition") && removed:
 			// Helm deletes the CRDs in templates/, and all resources of their kinds. We need --delete-crds.
+		case strings.HasPrefix(path, "Namespace") && removed:
+			// Helm deletes the Namespaces in templates/, and all that they hold. We need --delete-namespaces.
 		case strings.HasPrefix(path, "CustomResourceDefinition") && step > 0 && r.hasCRDFolder():
 			// Helm never upgrades the CRDs in crds/. We do.
 		default:
