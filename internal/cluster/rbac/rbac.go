@@ -14,6 +14,7 @@ import (
 	"bundlectl.dev/internal/addon"
 	"bundlectl.dev/internal/addon/kinds"
 	"bundlectl.dev/internal/cluster/apply"
+	"bundlectl.dev/internal/cluster/hooks"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
 )
@@ -74,7 +75,8 @@ func allForms(addons []*addon.Addon) (forms []*addon.Addon) {
 	for _, a := range addons {
 		for _, form := range append([]*addon.Addon{a}, a.Alternatives...) {
 			joined := *form
-			joined.Objects = slices.Concat(form.Objects, form.Hooks)
+			_, stashes := hooks.Keep(form.Hooks)
+			joined.Objects = slices.Concat(form.Objects, form.Hooks, stashes)
 			forms = append(forms, &joined)
 		}
 	}
@@ -134,8 +136,15 @@ func (d *derivation) addon(addon *addon.Addon) error {
 		} else {
 			d.allow(r, manage...)
 		}
-		if o.Group() == "apps" { // for what its pods use and how they do, and for who scales it
+		if o.Group() == "apps" || o.Group() == "batch" && o.Kind() == "Job" { // for what its pods use and how they do, and for who scales it
 			d.allow(right{namespace: r.namespace, resource: "pods"}, "list")
+		}
+		if o.Group() == "apps" && o.Kind() == "Deployment" { // to tell its new pods from its old
+			d.allow(right{namespace: r.namespace, group: "apps", resource: "replicasets"}, "list")
+		}
+		if o.Group() == "" && o.Kind() == "PersistentVolumeClaim" { // its class says whether it waits for a pod
+			class, _ := o.Get("spec", "storageClassName").(string)
+			d.allow(right{group: "storage.k8s.io", resource: "storageclasses", name: class}, "get")
 		}
 		if o.Group() == "apps" && o.Kind() != "DaemonSet" {
 			d.allow(right{namespace: r.namespace, group: "autoscaling", resource: "horizontalpodautoscalers"}, "list")

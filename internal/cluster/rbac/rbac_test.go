@@ -64,6 +64,7 @@ func TestDerive(t *testing.T) {
 		": create delete get patch clusterrolebindings web",
 		": create get patch namespaces web",
 		": get namespaces kube-system",
+		": get storageclasses",
 		"kube-system: create delete get patch configmaps bundlectl.inventory.web",
 		"web: * configmaps",
 		"web: create delete get patch gateways edge",
