@@ -51,7 +51,9 @@ Running it again changes nothing.
   kops            an Addons file, its URL, or a directory of them; ranges are kept,
                   and entries of one version become its variants
   cluster-bundle  a Component, a Bundle, a builder of one, or a directory of them;
-                  a Bundle becomes a set`,
+                  a Bundle becomes a set
+
+For a live Helm release, see "bundlectl import helm".`,
 		Example: `  bundlectl import declarative ./dashboard-operator ./catalog
   bundlectl import kops addons/metrics-server/addon.yaml oci://registry.example/addons
   bundlectl import cluster-bundle bundle-builder.yaml ./catalog --channel alpha --dry-run`,
@@ -74,6 +76,7 @@ Running it again changes nothing.
 	f.source.addOutsideLinks(cmd)
 	f.source.addConfigType(cmd)
 	f.source.addPublicSecrets(cmd)
+	cmd.AddCommand(newImportHelm(a))
 	return cmd
 }
 

@@ -135,5 +135,5 @@ func TestImportAgainKeepsAYankAndRefusesChangedContent(t *testing.T) {
 	sh.Write("dns.yaml", "{apiVersion: v1, kind: ServiceAccount, metadata: {name: mended}}")
 	sh.Run("bundlectl", args...).Fails(1, "--repack")
 	sh.Ctl(append(args, "--repack")...).Prints("dns@1.0.0+")
-	sh.Run("bundlectl", "import", "helm", ".", "catalog").Fails(2, "declarative, kops, cluster-bundle")
+	sh.Run("bundlectl", "import", "olm", ".", "catalog").Fails(2, "declarative, kops, cluster-bundle")
 }

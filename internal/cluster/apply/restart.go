@@ -71,6 +71,9 @@ func (o *object) changedKeysIn(field string, live *unstructured.Unstructured) (k
 		return slices.Collect(maps.Keys(want))
 	}
 	for _, f := range fields.Compare(o.want, live).Find("/" + field + "/*") {
+		if !f.InLive && o.adopt && f.Key == o.caKey() {
+			continue // it is added only to remember the CA, and the pods have done without
+		}
 		ours := f.Manager(isOurManager) != ""
 		removed := !f.InWant && f.Manager(func(manager string) bool { return !o.givesUp(manager) }) == ""
 		// An edit that came ahead of the upgrade has not restarted the pods either.
@@ -80,6 +83,14 @@ func (o *object) changedKeysIn(field string, live *unstructured.Unstructured) (k
 		}
 	}
 	return keys
+}
+
+func (o *object) caKey() string {
+	if o.generate == nil || o.generate.Certificate == nil {
+		return ""
+	}
+	_, _, key := o.generate.Certificate.Keys()
+	return key
 }
 
 // keepRestart carries the last restart over, or the one that an interrupted apply has yet to make.
