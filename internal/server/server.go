@@ -37,10 +37,10 @@ type Server struct {
 	inFlight atomic.Int64
 	stopping atomic.Bool
 
-	// Rendering is bounded, since it takes many times a manifest's size. Work
-	// that may wait for the catalog has its own limit, so that an outage does not
-	// hold up what can be answered without it.
-	renderPinned, renderOther semaphore
+	// Rendering is bounded, and parsing more tightly, since that takes many times a
+	// manifest's size. Work that may wait for the catalog has its own limit, so that
+	// an outage does not hold up what can be answered without it.
+	fetchPinned, fetchOther, parsing semaphore
 	// renderValues keeps parameters, which have no end of values, from taking every turn.
 	renderValues semaphore
 
@@ -82,9 +82,9 @@ func assemble(ctx context.Context, cfg *Config, log *slog.Logger) (*Server, erro
 	}
 	s := &Server{
 		cfg: cfg, log: log, logRequests: log.Enabled(ctx, slog.LevelDebug),
-		cache:        newCache(ctx, int64(cfg.CacheSize)),
-		renderPinned: make(semaphore, 2), renderOther: make(semaphore, 4),
-		renderValues: make(semaphore, 1),
+		cache:       newCache(ctx, int64(cfg.CacheSize)),
+		fetchPinned: make(semaphore, 2), fetchOther: make(semaphore, 4),
+		parsing: make(semaphore, 2), renderValues: make(semaphore, 1),
 	}
 	s.held.senders = map[*byte]int{}
 	s.health.Store(&health{})

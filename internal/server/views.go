@@ -104,19 +104,30 @@ func (s *Server) render(ctx context.Context, key viewKey, route routes.Route) ([
 	if err != nil {
 		return nil, err
 	}
-	limit := s.renderOther
+	limit := s.fetchOther
 	if s.pinned.holds(doc.Picks...) {
-		limit = s.renderPinned
+		limit = s.fetchPinned
 	}
 	render := func(ctx context.Context) ([]byte, error) {
-		return limit.run(ctx, func(ctx context.Context) ([]byte, error) {
-			return doc.Render(ctx, s.source.bundles.Bundle)
-		})
+		return limit.run(ctx, func(ctx context.Context) ([]byte, error) { return s.fetchAndRender(ctx, doc) })
 	}
 	if route.Values != "" {
 		return s.renderValues.run(ctx, render)
 	}
 	return render(ctx)
+}
+
+// fetchAndRender has all its bundles before it takes a turn at parsing, so that
+// no turn is spent waiting for the catalog.
+func (s *Server) fetchAndRender(ctx context.Context, doc *routes.Doc) (_ []byte, err error) {
+	bundles := map[channel.Pick]*bundle.Bundle{}
+	for _, pick := range doc.Reads() {
+		if bundles[pick], err = s.source.bundles.Bundle(ctx, pick); err != nil {
+			return nil, err
+		}
+	}
+	fetch := func(_ context.Context, pick channel.Pick) (*bundle.Bundle, error) { return bundles[pick], nil }
+	return s.parsing.run(ctx, func(ctx context.Context) ([]byte, error) { return doc.Render(ctx, fetch) })
 }
 
 // pinnedPick finds the version that a route names, even if it is yanked. A server

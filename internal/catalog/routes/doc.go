@@ -53,6 +53,14 @@ type Doc struct {
 	render    func(context.Context, Fetch) ([]byte, error)
 }
 
+// Reads returns the bundles that [Doc.Render] may fetch.
+func (d *Doc) Reads() []channel.Pick {
+	if d.manifests == nil {
+		return nil
+	}
+	return d.Picks
+}
+
 // Render returns the view's bytes, which the caller must not change.
 func (d *Doc) Render(ctx context.Context, fetch Fetch) ([]byte, error) { return d.render(ctx, fetch) }
 
