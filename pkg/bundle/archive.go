@@ -49,7 +49,10 @@ func WriteVariants(w io.Writer, variants []*Bundle) error {
 		return err
 	}
 	archive := tar.NewWriter(w)
-	if err := errors.Join(writeFile(archive, ocispec.ImageLayoutFile, layout), writeFile(archive, ocispec.ImageIndexFile, index)); err != nil {
+	if err := writeFile(archive, ocispec.ImageLayoutFile, layout); err != nil {
+		return err
+	}
+	if err := writeFile(archive, ocispec.ImageIndexFile, index); err != nil {
 		return err
 	}
 	for _, blob := range blobs {
@@ -68,8 +71,8 @@ func ReadArchive(r io.Reader) (*Bundle, error) {
 		return nil, err
 	}
 	if len(variants) > 1 {
-		return nil, fmt.Errorf("the archive holds %d variants for different Kubernetes versions, and one is needed here: "+
-			"push it to a catalog, or pack it for a narrower range", len(variants))
+		return nil, fmt.Errorf("the archive holds %d variants for different Kubernetes versions, and one is needed "+
+			"here: push it to a catalog, or pack it for a narrower range", len(variants))
 	}
 	return variants[0], nil
 }
@@ -80,7 +83,8 @@ func ReadVariants(r io.Reader) ([]*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	notPacked := fmt.Errorf("%w: not a packed bundle: it needs an %s that lists one manifest, or the variants of one version",
+	notPacked := fmt.Errorf("%w: not a packed bundle: it needs an %s that lists one manifest, or the variants of "+
+		"one version",
 		ErrIntegrity, ocispec.ImageIndexFile)
 	var index ocispec.Index
 	if err := json.Unmarshal(files[ocispec.ImageIndexFile], &index); err != nil || len(index.Manifests) == 0 {
@@ -105,7 +109,8 @@ func ReadVariants(r io.Reader) ([]*Bundle, error) {
 		variants = append(variants, b)
 		size += len(b.YAML)
 		if size > 4*manifest.MaxSize {
-			return nil, fmt.Errorf("%w: its variants take more than %d MiB, the limit for an archive", ErrIntegrity, 4*manifest.MaxSize>>20)
+			return nil, fmt.Errorf("%w: its variants take more than %d MiB, the limit for an archive",
+				ErrIntegrity, 4*manifest.MaxSize>>20)
 		}
 	}
 	return variants, nil
@@ -129,7 +134,8 @@ func readFiles(r io.Reader) (map[string][]byte, error) {
 			return nil, fmt.Errorf("%w: damaged tar file: %w", ErrIntegrity, err)
 		}
 		if header.Size > left {
-			return nil, fmt.Errorf("%w: the archive is larger than %d MiB, the limit for a bundle", ErrIntegrity, maxArchiveSize>>20)
+			return nil, fmt.Errorf("%w: the archive is larger than %d MiB, the limit for a bundle",
+				ErrIntegrity, maxArchiveSize>>20)
 		}
 		left -= header.Size
 		if files[path.Clean(header.Name)], err = io.ReadAll(archive); err != nil {

@@ -1,12 +1,12 @@
 package bundle
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"hash"
 	"io"
 
+	_ "crypto/sha256" // for package digest
 	_ "crypto/sha512" // mirrored images may use SHA-512 digests
 
 	"github.com/opencontainers/go-digest"
@@ -25,11 +25,8 @@ type Blob struct {
 
 // NewBlob describes data by its size and SHA-256 digest.
 func NewBlob(mediaType string, data []byte) Blob {
-	sum := sha256.Sum256(data)
-	return Blob{
-		Descriptor: ocispec.Descriptor{MediaType: mediaType, Digest: digest.NewDigestFromBytes(digest.SHA256, sum[:]), Size: int64(len(data))},
-		Data:       data,
-	}
+	d := ocispec.Descriptor{MediaType: mediaType, Digest: digest.FromBytes(data), Size: int64(len(data))}
+	return Blob{Descriptor: d, Data: data}
 }
 
 // Verified wraps r so that content which differs from d ends in ErrIntegrity

@@ -43,7 +43,8 @@ func New(meta Metadata, objects []manifest.Object, opts Options) (*Bundle, error
 		return nil, err
 	}
 	if len(objects) == 0 && len(meta.Requires) == 0 {
-		return nil, fmt.Errorf("%s has no objects: a bundle needs some, or else requires, which make it a set", meta.Name)
+		return nil, fmt.Errorf("%s has no objects: a bundle needs some, or else requires, which make it a set",
+			meta.Name)
 	}
 	if objects, err = manifest.Canonical(objects); err != nil {
 		return nil, err
@@ -131,10 +132,14 @@ func (b *Bundle) seal(configType string) error {
 		return err
 	}
 	if len(config) > maxConfigSize {
-		return fmt.Errorf("the install plan and the lists of kinds and images of %s take more than %d MiB, the limit for a bundle", b.Config.Name, maxConfigSize>>20)
+		return fmt.Errorf("the install plan and the lists of kinds and images of %s take more than %d MiB, the "+
+			"limit for a bundle", b.Config.Name, maxConfigSize>>20)
 	}
 	b.ConfigBlob = NewBlob(configType, config)
-	annotations := map[string]string{ocispec.AnnotationTitle: b.Config.Name, ocispec.AnnotationVersion: b.Config.Version}
+	annotations := map[string]string{
+		ocispec.AnnotationTitle:   b.Config.Name,
+		ocispec.AnnotationVersion: b.Config.Version,
+	}
 	if b.Config.Description != "" {
 		annotations[ocispec.AnnotationDescription] = b.Config.Description
 	}

@@ -45,7 +45,8 @@ var (
 func ParseConstraint(text string) (Constraint, error) {
 	c := Constraint{text: strings.TrimSpace(text)}
 	if len(c.text) > maxConstraintLength {
-		return Constraint{}, fmt.Errorf("version range %.40q... is longer than %d characters", text, maxConstraintLength)
+		return Constraint{}, fmt.Errorf("version range %.40q... is longer than %d characters",
+			text, maxConstraintLength)
 	}
 	lower := strings.ToLower(c.text)
 	if lower == "" || lower == "*" {

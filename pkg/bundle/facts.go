@@ -29,7 +29,9 @@ func describe(meta Metadata, objects, all []manifest.Object) Config {
 		_, served := slices.BinarySearch(c.Serves, kind)
 		return served
 	}))
-	found := slices.DeleteFunc(manifest.Images(all), func(ref string) bool { return slices.Contains(meta.NotImages, ref) })
+	found := slices.DeleteFunc(manifest.Images(all), func(ref string) bool {
+		return slices.Contains(meta.NotImages, ref)
+	})
 	c.Images = sortedSet(append(found, meta.ExtraImages...))
 	return c
 }

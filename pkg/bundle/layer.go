@@ -32,7 +32,10 @@ func newLayer(yaml []byte) (Blob, error) {
 
 // writeFile leaves out all that differs between machines: owner, time and umask.
 func writeFile(archive *tar.Writer, name string, data []byte) error {
-	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(data)), ModTime: time.Unix(0, 0), Format: tar.FormatUSTAR}
+	header := &tar.Header{
+		Typeflag: tar.TypeReg, Name: name, Mode: 0o644, Size: int64(len(data)),
+		ModTime: time.Unix(0, 0), Format: tar.FormatUSTAR,
+	}
 	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
@@ -55,7 +58,8 @@ func readLayer(layer []byte) ([]byte, error) {
 	case header.Typeflag != tar.TypeReg || path.Clean(header.Name) != manifestFile:
 		return nil, fmt.Errorf("it holds %.100q in place of the file %s", header.Name, manifestFile)
 	case header.Size > manifest.MaxSize:
-		return nil, fmt.Errorf("its %s is %d MiB, and the limit is %d MiB", manifestFile, header.Size>>20, manifest.MaxSize>>20)
+		return nil, fmt.Errorf("its %s is %d MiB, and the limit is %d MiB",
+			manifestFile, header.Size>>20, manifest.MaxSize>>20)
 	case header.Size > maxCompression*int64(len(layer)):
 		return nil, fmt.Errorf("it is too small for a %s of %d bytes", manifestFile, header.Size)
 	}

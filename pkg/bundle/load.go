@@ -52,7 +52,8 @@ func Load(ctx context.Context, d ocispec.Descriptor, fetch Fetch) (*Bundle, erro
 		return nil, fmt.Errorf("%w: the layer of %s: %w", ErrIntegrity, ref, err)
 	}
 	if got := digest.FromBytes(b.YAML); got != b.Config.YAMLDigest {
-		return nil, fmt.Errorf("%w: the %s of %s has the digest %s, but its config says %s", ErrIntegrity, manifestFile, ref, got, b.Config.YAMLDigest)
+		return nil, fmt.Errorf("%w: the %s of %s has the digest %s, but its config says %s",
+			ErrIntegrity, manifestFile, ref, got, b.Config.YAMLDigest)
 	}
 	return b, nil
 }
@@ -64,7 +65,9 @@ func loadHead(ctx context.Context, d ocispec.Descriptor, fetch Fetch) (*Bundle, 
 	if b.Manifest, err = fetchBlob(ctx, d, fetch, "OCI manifest", maxManifestSize); err != nil {
 		return nil, err
 	}
-	b.Manifest.Descriptor = ocispec.Descriptor{MediaType: ocispec.MediaTypeImageManifest, Digest: d.Digest, Size: d.Size}
+	b.Manifest.Descriptor = ocispec.Descriptor{
+		MediaType: ocispec.MediaTypeImageManifest, Digest: d.Digest, Size: d.Size,
+	}
 	notBundle := func(format string, args ...any) error {
 		return fmt.Errorf("%w: %s is not a bundle: %w", ErrIntegrity, d.Digest, fmt.Errorf(format, args...))
 	}
@@ -112,7 +115,8 @@ func fetchBlob(ctx context.Context, d ocispec.Descriptor, fetch Fetch, what stri
 		return Blob{}, fmt.Errorf("%w: the %s is named by the malformed digest %.100q", ErrIntegrity, what, d.Digest)
 	}
 	if d.Size <= 0 || d.Size > limit {
-		return Blob{}, fmt.Errorf("%w: %s %s claims %d bytes, and the limit is %d MiB", ErrIntegrity, what, d.Digest, d.Size, limit>>20)
+		return Blob{}, fmt.Errorf("%w: %s %s claims %d bytes, and the limit is %d MiB",
+			ErrIntegrity, what, d.Digest, d.Size, limit>>20)
 	}
 	data, err := fetch(ctx, d)
 	if err != nil {

@@ -20,7 +20,8 @@ func CheckName(name string) error {
 	case len(name) > maxNameLength:
 		return fmt.Errorf("name %.80q is %d characters long, and the limit is %d", name, len(name), maxNameLength)
 	case !dnsName.MatchString(name):
-		return fmt.Errorf("name %q is not a lower-case DNS name: use a-z, 0-9, '-' and '.', and start and end with a letter or digit", name)
+		return fmt.Errorf("name %q is not a lower-case DNS name: "+
+			"use a-z, 0-9, '-' and '.', and start and end with a letter or digit", name)
 	case name == "index" || name == "bundlectl-channels":
 		return fmt.Errorf("name %q is reserved for the catalog's own use: choose another", name)
 	case strings.HasSuffix(name, ".yaml") || strings.HasSuffix(name, ".json"):

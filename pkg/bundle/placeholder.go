@@ -49,7 +49,8 @@ func (f filler) value(value any) (_ any, changed bool) {
 		if !strings.Contains(value, PlaceholderPrefix) {
 			return value, false
 		}
-		if m := placeholder.FindStringSubmatch(value); m != nil && m[0] == value && m[1] == "value" && f.values[m[2]] != nil {
+		m := placeholder.FindStringSubmatch(value)
+		if m != nil && m[0] == value && m[1] == "value" && f.values[m[2]] != nil {
 			return f.values[m[2]], true
 		}
 		return f.text(value), true

@@ -126,7 +126,8 @@ func (p *Plan) Expand(objects []manifest.Object, holds func(Condition) bool) ([]
 			}
 		}
 	}
-	return objects, slices.DeleteFunc(secrets, func(s Secret) bool { return len(s.Random) == 0 && s.Certificate == nil }), nil
+	secrets = slices.DeleteFunc(secrets, func(s Secret) bool { return len(s.Keys()) == 0 })
+	return objects, secrets, nil
 }
 
 func (p *Plan) render(
@@ -203,7 +204,8 @@ func (p *Plan) AllObjects(objects []manifest.Object) ([]manifest.Object, error) 
 // Follows reports whether c holds wherever other does.
 func (c Condition) Follows(other Condition) bool {
 	if c.Parameter != "" {
-		return c.Parameter == other.Parameter && (c.Equals == nil || (other.Equals != nil && *c.Equals == *other.Equals))
+		sameValue := c.Equals == nil || (other.Equals != nil && *c.Equals == *other.Equals)
+		return c.Parameter == other.Parameter && sameValue
 	}
 	return c.Upgrade && other.Upgrade || slices.ContainsFunc(c.AnyAPI, ServesAPIs(other.AnyAPI))
 }

@@ -48,7 +48,8 @@ func (s Secret) Check(earlier []Secret) error {
 	}
 	for _, c := range s.Copies {
 		if !slices.Contains(keys, c.Key) || !strings.HasPrefix(c.To.Path, "/") {
-			return fmt.Errorf("secret %q: a copy needs one of the keys %s, and a path", s.Name, strings.Join(keys, ", "))
+			return fmt.Errorf("secret %q: a copy needs one of the keys %s, and a path",
+				s.Name, strings.Join(keys, ", "))
 		}
 	}
 	if s.Certificate == nil {

@@ -27,12 +27,14 @@ func NormalizeVersion(version string) (string, error) {
 		normal = parsed.String()
 	}
 	if len(normal) > maxVersionLength {
-		return "", fmt.Errorf("version %.40q... is %d characters long, and a registry tag holds %d", version, len(normal), maxVersionLength)
+		return "", fmt.Errorf("version %.40q... is %d characters long, and a registry tag holds %d",
+			version, len(normal), maxVersionLength)
 	}
 	// The operator routes spell + as --, which must read back one way only.
 	for _, clash := range []string{"--", "-+", "+-"} {
 		if strings.Contains(normal, clash) {
-			return "", fmt.Errorf("version %q contains %q, which operator URLs cannot tell from a +: remove the extra '-'", version, clash)
+			return "", fmt.Errorf("version %q contains %q, which operator URLs cannot tell from a +: "+
+				"remove the extra '-'", version, clash)
 		}
 	}
 	return normal, nil

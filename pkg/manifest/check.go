@@ -22,12 +22,17 @@ var (
 	kindPattern       = regexp.MustCompile(`^[a-zA-Z][-a-zA-Z0-9]*$`)
 )
 
+// identityFields say which object this is.
+var identityFields = [][]string{
+	{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"},
+}
+
 // check finds what would keep an object from being identified or applied.
 func check(o Object, verbatim bool) *fault {
 	if f := placeholderInIdentity(o, verbatim); f != nil {
 		return f
 	}
-	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}} {
+	for _, path := range identityFields {
 		if value := o.Get(path...); value != nil {
 			if _, ok := value.(string); !ok {
 				return faultf(steps(path), "%s is not a string: put it in quotes", strings.Join(path, "."))

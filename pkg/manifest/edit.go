@@ -60,7 +60,9 @@ func ApplyEdits(objects []Object, edits []Edit) ([]Object, error) {
 		case e.Op == Remove:
 			objects[i] = objects[i].Without(e.Path)
 		default:
-			objects[i] = objects[i].update(SplitPath(e.Path), func(list any) any { return insert(list, value, e.After) })
+			objects[i] = objects[i].update(SplitPath(e.Path), func(list any) any {
+				return insert(list, value, e.After)
+			})
 		}
 	}
 	return slices.DeleteFunc(objects, func(o Object) bool { return o.Content == nil }), nil

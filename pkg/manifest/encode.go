@@ -27,7 +27,8 @@ func EncodeWithin(objects []Object) ([]byte, error) {
 	e := emitter{measuring: true}
 	for _, o := range objects {
 		if e.document(o); e.size+len(e.out) > MaxSize {
-			return nil, fmt.Errorf("%s: with %s the manifest passes %d MiB, the limit for a bundle", o.Position(), o, MaxSize>>20)
+			return nil, fmt.Errorf("%s: with %s the manifest passes %d MiB, the limit for a bundle",
+				o.Position(), o, MaxSize>>20)
 		}
 	}
 	e = emitter{out: make([]byte, 0, e.size+len(e.out))}

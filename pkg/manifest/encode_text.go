@@ -71,7 +71,8 @@ func (e *emitter) inline(s string) {
 }
 
 func fitsPlain(s string) bool {
-	if s == "" || !startsPlain(s) || s[len(s)-1] == ' ' || s[len(s)-1] == ':' || strings.Contains(s, ": ") || strings.Contains(s, " #") {
+	if s == "" || !startsPlain(s) || s[len(s)-1] == ' ' || s[len(s)-1] == ':' || strings.Contains(s, ": ") ||
+		strings.Contains(s, " #") {
 		return false
 	}
 	if len(s) <= len("false") {

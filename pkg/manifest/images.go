@@ -91,7 +91,8 @@ func (s scanner) schemaDefaults(value any, parent string) {
 		for key, inner := range value {
 			if key != "default" || parent == "properties" {
 				s.schemaDefaults(inner, key)
-			} else if replaced, changed := s.value(inner, place{key: parent, hint: min(hintOf(parent), mentioned), wary: true}); changed {
+			} else if replaced, changed := s.value(inner,
+				place{key: parent, hint: min(hintOf(parent), mentioned), wary: true}); changed {
 				value[key] = replaced
 			}
 		}
@@ -150,7 +151,8 @@ func holdsNoImages(key, parent string) bool {
 }
 
 func placeOf(key string, siblings map[string]any, parent place) place {
-	at := place{key: key, hint: hintOf(key), hub: parent.hub, wary: parent.wary || key == "values" || key == "valuesObject"}
+	at := place{key: key, hint: hintOf(key), hub: parent.hub, wary: parent.wary || key == "values" ||
+		key == "valuesObject"}
 	switch {
 	case isContainerList(key):
 		at.container = true
@@ -165,7 +167,8 @@ func placeOf(key string, siblings map[string]any, parent place) place {
 	case parent.hint >= listed && at.hint == none:
 		at.hint = mentioned // as in images: {controller: ...}
 	}
-	if at.hint == named && (at.wary || parent.key == "annotations" || siblings["hub"] != nil || siblings["registry"] != nil || siblings["repository"] != nil) {
+	if at.hint == named && (at.wary || parent.key == "annotations" || siblings["hub"] != nil ||
+		siblings["registry"] != nil || siblings["repository"] != nil) {
 		at.hint = listed
 	}
 	return at

@@ -38,7 +38,8 @@ func mayHoldParts(text string) bool {
 		return slices.ContainsFunc(keys, func(key string) bool { return strings.Contains(text, key) })
 	}
 	return has("epository:", `epository":`, "hub:", `hub":`) ||
-		(has("mage:", `mage":`, "mages:", `mages":`) && has("tag:", `tag":`, "Tag:", `Tag":`, "digest:", `digest":`, "mageVersion", "mage:\n", `mage": {`, `mage":{`, "registry"))
+		(has("mage:", `mage":`, "mages:", `mages":`) && has("tag:", `tag":`, "Tag:", `Tag":`, "digest:", `digest":`,
+			"mageVersion", "mage:\n", `mage": {`, `mage":{`, "registry"))
 }
 
 type embedded struct {

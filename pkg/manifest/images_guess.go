@@ -37,7 +37,8 @@ func hintOf(key string) hint {
 		return listed
 	case rest == "":
 		// A switch such as --skip-pull-image or hasImage takes no image.
-		if slices.Contains([]string{"enable", "disable", "skip", "no", "use", "has", "is", "os", "vm", "ami", "machine", "disk", "boot", "backing"}, words[max(0, at-1)]) {
+		if slices.Contains([]string{"enable", "disable", "skip", "no", "use", "has", "is", "os", "vm", "ami", "machine",
+			"disk", "boot", "backing"}, words[max(0, at-1)]) {
 			return none
 		}
 		// Nor is a picture in a web page's settings one.
@@ -45,7 +46,8 @@ func hintOf(key string) hint {
 			return mentioned
 		}
 		return named
-	case rest == "name" || rest == "ref" || rest == "reference" || rest == "url" || rest == "uri" || rest == "override" || rest == "list":
+	case rest == "name" || rest == "ref" || rest == "reference" || rest == "url" || rest == "uri" ||
+		rest == "override" || rest == "list":
 		return listed
 	case at > 0 && words[at-1] == "related":
 		return listed
@@ -56,7 +58,8 @@ func hintOf(key string) hint {
 // mentionsImage looks for "image" or "img" in any case. It runs on every word of a manifest.
 func mentionsImage(text string) bool {
 	for i := 0; i+2 < len(text); i++ {
-		if text[i]|0x20 == 'i' && text[i+1]|0x20 == 'm' && (text[i+2]|0x20 == 'g' || strings.EqualFold(text[i+2:min(i+5, len(text))], "age")) {
+		if text[i]|0x20 == 'i' && text[i+1]|0x20 == 'm' &&
+			(text[i+2]|0x20 == 'g' || strings.EqualFold(text[i+2:min(i+5, len(text))], "age")) {
 			return true
 		}
 	}
@@ -86,7 +89,8 @@ var (
 	port       = regexp.MustCompile(`^[0-9]{2,5}$`)
 	apiVersion = regexp.MustCompile(`^v[0-9]+((alpha|beta)[0-9]+)?$`)
 	// registryHost matches the public registries, and the usual names of private ones.
-	registryHost = regexp.MustCompile(`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|ecr\.aws|azurecr\.io|nvcr\.io|icr\.io|ocir\.io|cgr\.dev|xpkg\.[a-z.]+)$` +
+	registryHost = regexp.MustCompile(`(^|\.)(docker\.io|quay\.io|gcr\.io|ghcr\.io|pkg\.dev|ecr\.aws|` +
+		`azurecr\.io|nvcr\.io|icr\.io|ocir\.io|cgr\.dev|xpkg\.[a-z.]+)$` +
 		`|^([a-z0-9]+-)?(registry|reg|cr|mcr|docker|harbor|quay|oci|containers?|images)[-.0-9]|\.dkr\.ecr\.|:500[01]$`)
 	// labelDomain matches the prefixes of well-known label, taint and resource keys.
 	labelDomain = regexp.MustCompile(`(^|\.)(kubernetes|k8s|x-k8s)\.io$`)
@@ -133,13 +137,15 @@ func isHubImage(image Image, h hint) bool {
 	switch {
 	case slashes > 1 || image.Path == "sha256" || (isFileName(image.Path) && image.Tag == ""):
 		return false
-	case slashes == 0 && port.MatchString(image.Tag) && (strings.Contains(image.Path, ".") || image.Path == "localhost"):
+	case slashes == 0 && port.MatchString(image.Tag) &&
+		(strings.Contains(image.Path, ".") || image.Path == "localhost"):
 		return false
 	case h >= listed && (slashes == 1 || image.Tag != ""):
 		return true
 	case h == named:
 		return !strings.Contains(image.Path, ".") && !strings.HasPrefix(image.Path, "ami-") &&
-			!slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "none", "null", "auto", "default", "enabled", "disabled"}, image.Path)
+			!slices.Contains([]string{"true", "false", "yes", "no", "on", "off", "none", "null", "auto", "default",
+				"enabled", "disabled"}, image.Path)
 	case h == mentioned:
 		return versionTag.MatchString(image.Tag)
 	}

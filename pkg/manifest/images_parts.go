@@ -60,7 +60,8 @@ func (h *hub) complete(fields map[string]any) string {
 		return ""
 	}
 	word := text(fields, "image")
-	if word == "" || word == "auto" || strings.ContainsAny(word, "/:@") || cmp.Or(text(fields, "hub"), h.path) != h.path || firstKey(fields, "repository", "registry") != "" {
+	if word == "" || word == "auto" || strings.ContainsAny(word, "/:@") ||
+		cmp.Or(text(fields, "hub"), h.path) != h.path || firstKey(fields, "repository", "registry") != "" {
 		return ""
 	}
 	ref := h.path + "/" + word + ":" + h.tag
@@ -77,14 +78,16 @@ func partsIn(fields map[string]any, at place) (found []parts) {
 	var p parts
 	switch {
 	case text(fields, "image") != "":
-		p = parts{name: "image", host: firstKey(fields, "repository", "registry", "hub"), tag: firstKey(fields, "tag", "imageTag", "imageVersion", "defaultImageVersion")}
+		p = parts{name: "image", host: firstKey(fields, "repository", "registry", "hub"),
+			tag: firstKey(fields, "tag", "imageTag", "imageVersion", "defaultImageVersion")}
 		if p.tag == "" && p.host != "" {
 			p.tag = firstKey(fields, "version")
 		}
 	case text(fields, "baseImage") != "":
 		p = parts{name: "baseImage", tag: firstKey(fields, "tag", "version")}
 	case at.hint >= mentioned:
-		p = parts{name: firstKey(fields, "repository", "name"), host: firstKey(fields, "registry"), tag: firstKey(fields, "tag")}
+		p = parts{name: firstKey(fields, "repository", "name"), host: firstKey(fields, "registry"),
+			tag: firstKey(fields, "tag")}
 		if p.tag == "" && strings.Contains(text(fields, p.name), "/") {
 			p.tag = firstKey(fields, "version")
 		}
@@ -100,7 +103,8 @@ func partsIn(fields map[string]any, at place) (found []parts) {
 	// A flat mapping, such as a ConfigMap's data, pairs its keys by their prefix.
 	for key := range fields {
 		for _, pair := range [][2]string{{".repository", ".tag"}, {"Repository", "Tag"}, {"_REPOSITORY", "_TAG"}} {
-			if prefix, ok := strings.CutSuffix(key, pair[0]); ok && text(fields, prefix+pair[1]) != "" && (hintOf(prefix) >= listed || inRegistry(text(fields, key))) {
+			if prefix, ok := strings.CutSuffix(key, pair[0]); ok && text(fields, prefix+pair[1]) != "" &&
+				(hintOf(prefix) >= listed || inRegistry(text(fields, key))) {
 				found = append(found, parts{name: key, tag: prefix + pair[1]})
 			}
 		}
@@ -111,7 +115,8 @@ func partsIn(fields map[string]any, at place) (found []parts) {
 // isStem reports whether the parts name a repository, which lacks only a version.
 func isStem(fields map[string]any, p parts) bool {
 	image, ok := splitImage(p.repository(fields))
-	return ok && image.version() == "" && (p.name == "repository" || (p.name == "name" && inRegistry(p.repository(fields))))
+	return ok && image.version() == "" && (p.name == "repository" ||
+		(p.name == "name" && inRegistry(p.repository(fields))))
 }
 
 func inRegistry(name string) bool {

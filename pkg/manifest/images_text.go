@@ -11,7 +11,8 @@ import (
 func (s scanner) text(value string, at place) string {
 	value = s.artifacts(value)
 	// Without a hint, an image needs a path or a digest, and a known one at least a tag.
-	if at.hint < mentioned && !strings.ContainsAny(value, "/@") && (s.known == nil || !strings.Contains(value, ":")) && !mentionsImage(value) {
+	if at.hint < mentioned && !strings.ContainsAny(value, "/@") && (s.known == nil || !strings.Contains(value, ":")) &&
+		!mentionsImage(value) {
 		return value
 	}
 	if at.hint == certain {
@@ -71,7 +72,9 @@ func applyEdits(text string, edits map[int]edit) string {
 // lines of their own, so that what its key says holds for each of them.
 func isPlainList(value string) bool {
 	value = strings.ReplaceAll(value, ", ", ",")
-	return !strings.ContainsFunc(value, func(r rune) bool { return r > 0x7F || (!inWord(byte(r)) && r != ',' && r != '\n') })
+	return !strings.ContainsFunc(value, func(r rune) bool {
+		return r > 0x7F || (!inWord(byte(r)) && r != ',' && r != '\n')
+	})
 }
 
 func inWord(c byte) bool {
@@ -110,8 +113,10 @@ func (w *wordScanner) next() bool {
 			}
 			continue
 		}
-		joinedBefore := w.start > 0 && (w.text[w.start-1] > 0x7F || strings.IndexByte("$})*+%~^", w.text[w.start-1]) >= 0)
-		joinedAfter := w.end < len(w.text) && (w.text[w.end] > 0x7F || strings.IndexByte("${(*+%=?<", w.text[w.end]) >= 0)
+		joinedBefore := w.start > 0 && (w.text[w.start-1] > 0x7F ||
+			strings.IndexByte("$})*+%~^", w.text[w.start-1]) >= 0)
+		joinedAfter := w.end < len(w.text) && (w.text[w.end] > 0x7F ||
+			strings.IndexByte("${(*+%=?<", w.text[w.end]) >= 0)
 		if !joinedBefore && !joinedAfter {
 			return true
 		}

@@ -53,13 +53,15 @@ func parse(name string, data []byte, verbatim bool) ([]Object, error) {
 		if meantAsObject(node) {
 			err = p.document(node)
 		} else if node.Kind == yaml.ScalarNode && strings.Contains(node.Value, "apiVersion:") {
-			err = fmt.Errorf("%s:%d: the object is read as one piece of text: each key's colon needs a plain space after it", name, node.Line)
+			err = fmt.Errorf("%s:%d: the object is read as one piece of text: "+
+				"each key's colon needs a plain space after it", name, node.Line)
 		} else if stray == nil && !isEmptyCollection(node) {
 			stray = node
 		}
 		if err == nil && stray != nil && len(p.objects) > 0 {
 			// Among objects, it is one that lost its head, perhaps to a stray ---.
-			err = fmt.Errorf("%s:%d: this document is not a Kubernetes object: it needs apiVersion, kind and metadata.name", name, stray.Line)
+			err = fmt.Errorf("%s:%d: this document is not a Kubernetes object: "+
+				"it needs apiVersion, kind and metadata.name", name, stray.Line)
 		}
 		if err != nil {
 			return nil, err
@@ -82,7 +84,8 @@ func meantAsObject(node *yaml.Node) bool {
 	for _, sign := range []bool{
 		has("apiVersion"), has("kind"), has("<<") && has("metadata"),
 		document.Field(document.Field(node, "metadata"), "name") != nil,
-		has("spec") || has("data") || has("stringData") || has("rules") || has("roleRef") || has("webhooks") || has("items"),
+		has("spec") || has("data") || has("stringData") || has("rules") || has("roleRef") || has("webhooks") ||
+			has("items"),
 	} {
 		if sign {
 			signs++
@@ -129,7 +132,8 @@ func (p *parser) object(value any, node *yaml.Node, list Object) error {
 	if o.Content, ok = value.(map[string]any); !ok {
 		return fmt.Errorf("%s: this list item is not a Kubernetes object", o.Position())
 	}
-	if kind := strings.TrimSuffix(list.Kind(), "List"); kind != "" && o.Get("kind") == nil && o.Get("apiVersion") == nil {
+	if kind := strings.TrimSuffix(list.Kind(), "List"); kind != "" && o.Get("kind") == nil &&
+		o.Get("apiVersion") == nil {
 		// The API server leaves the type out of the items of a typed list.
 		o.Content["apiVersion"], o.Content["kind"] = list.Get("apiVersion"), kind
 	}

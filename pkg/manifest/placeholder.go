@@ -3,6 +3,7 @@ package manifest
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"bundlectl.dev/internal/base/document"
@@ -13,9 +14,11 @@ import (
 // where no program could fill it in later.
 var (
 	// anyPlaceholder applies to fields whose syntax has no room for one.
-	anyPlaceholder = regexp.MustCompile(`\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|\$\{[^}]+\}|\$\(\w+\)|\$[A-Z_]{2,}|\b__[A-Z][A-Z0-9_]*__`)
+	anyPlaceholder = regexp.MustCompile(`\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|` +
+		`\$\{[^}]+\}|\$\(\w+\)|\$[A-Z_]{2,}|\b__[A-Z][A-Z0-9_]*__`)
 	// installPlaceholder applies to the other strings of a container.
-	installPlaceholder = regexp.MustCompile(`\{\{-? *\$?\.(Values|Release|Chart)\.\w.*?\}\}|^([-\w]+=)?(\{\{ *[A-Z][A-Z0-9_]+ *\}\}|__[A-Z][A-Z0-9_]*__)`)
+	installPlaceholder = regexp.MustCompile(`\{\{-? *\$?\.(Values|Release|Chart)\.\w.*?\}\}|` +
+		`^([-\w]+=)?(\{\{ *[A-Z][A-Z0-9_]+ *\}\}|__[A-Z][A-Z0-9_]*__)`)
 	// parameter is how a bundle spells a parameter that has no value yet.
 	parameter = regexp.MustCompile(`\$\{[a-zA-Z][-\w:]*\}`)
 	// chartValue applies to free text: a value that is nothing but one action of a chart.
@@ -26,7 +29,7 @@ var (
 // With parameters, it passes over ${name}.
 func placeholderInIdentity(o Object, parameters bool) *fault {
 	s := placeholderSearch{parameters: parameters}
-	for _, path := range [][]string{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "generateName"}, {"metadata", "namespace"}, {"metadata", "labels"}} {
+	for _, path := range append(slices.Clip(identityFields), []string{"metadata", "labels"}) {
 		s.walk(o.Get(path...), steps(path), anyPlaceholder)
 	}
 	return s.found
@@ -44,7 +47,8 @@ func placeholderInContent(o Object) *fault {
 	}
 	s.walk(o.Get("subjects"), []any{"subjects"}, anyPlaceholder)
 	if s.found != nil {
-		s.found.err = fmt.Errorf("%w; if the add-on does that itself, pack it with allowTemplates: true in bundlectl.yaml", s.found.err)
+		s.found.err = fmt.Errorf("%w; if the add-on does that itself, pack it with "+
+			"allowTemplates: true in bundlectl.yaml", s.found.err)
 	}
 	return s.found
 }
@@ -76,7 +80,8 @@ func (s *placeholderSearch) walk(value any, path []any, pattern *regexp.Regexp) 
 			value = parameter.ReplaceAllString(value, "")
 		}
 		// Of several, the same one is reported whatever order maps come in.
-		if match := pattern.FindString(value); match != "" && (s.found == nil || fmt.Sprint(path) < fmt.Sprint(s.found.path)) {
+		if match := pattern.FindString(value); match != "" &&
+			(s.found == nil || fmt.Sprint(path) < fmt.Sprint(s.found.path)) {
 			s.found = faultf(path, "%w: fill in %.80q first", document.ErrTemplate, match)
 		}
 	}

@@ -24,7 +24,8 @@ var digestLengths = map[string]int{"sha256": len("sha256:") + 64, "sha512": len(
 // The grammar is that of the OCI distribution specification. Lengths are checked
 // apart, since counted repeats are slow to compile at every start.
 var (
-	hostPattern   = regexp.MustCompile(`^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*(:[0-9]{1,5})?$`)
+	hostPattern = regexp.MustCompile(`^[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?` +
+		`(\.[a-zA-Z0-9]([-a-zA-Z0-9]*[a-zA-Z0-9])?)*(:[0-9]{1,5})?$`)
 	pathPattern   = regexp.MustCompile(`^[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*(/[a-z0-9]+((\.|_|__|-+)[a-z0-9]+)*)*$`)
 	tagPattern    = regexp.MustCompile(`^[a-zA-Z0-9_][-a-zA-Z0-9._]*$`)
 	digestPattern = regexp.MustCompile(`^sha(256|512):[0-9a-f]+$`)
@@ -62,7 +63,8 @@ func splitImage(ref string) (image Image, ok bool) {
 			return image, false
 		}
 	}
-	if first, rest, found := strings.Cut(name, "/"); found && (first == "localhost" || strings.ContainsAny(first, ".:")) {
+	if first, rest, found := strings.Cut(name, "/"); found &&
+		(first == "localhost" || strings.ContainsAny(first, ".:")) {
 		if !hostPattern.MatchString(first) {
 			return image, false
 		}

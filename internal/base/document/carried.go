@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 )
@@ -32,7 +31,8 @@ func ReadCarried(name string, data []byte, kind string, into any) (*Carried, err
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
 		key := wrong.Field[strings.LastIndexByte(wrong.Field, '.')+1:] // the rest holds Go's names
-		return nil, errorAt(name, lineOf(text, int(wrong.Offset)), "malformed %s document: %s cannot be a JSON %s", kind, key, wrong.Value)
+		return nil, errorAt(name, lineOf(text, int(wrong.Offset)), "malformed %s document: %s cannot be a JSON %s",
+			kind, key, wrong.Value)
 	}
 	if err != nil {
 		return nil, errorAt(name, 1, "%w", err)
@@ -42,5 +42,6 @@ func ReadCarried(name string, data []byte, kind string, into any) (*Carried, err
 
 // ErrorAt puts the file, and the line of the first string that equals value, before an error.
 func (c *Carried) ErrorAt(value string, err error) error {
-	return fmt.Errorf("%s:%d: %w", c.name, lineOf(c.text, max(0, bytes.Index(c.text, []byte(strconv.Quote(value))))), err)
+	at := max(0, bytes.Index(c.text, []byte(strconv.Quote(value))))
+	return errorAt(c.name, lineOf(c.text, at), "%w", err)
 }

@@ -127,7 +127,8 @@ func (d decoder) mapping(path string, node *yaml.Node, out reflect.Value) error 
 		if !d.strict {
 			return nil
 		}
-		return errorAt(d.name, keyNode.Line, "unknown field %.80q: %s", inner, suggest(key, slices.Sorted(maps.Keys(fields))))
+		return errorAt(d.name, keyNode.Line, "unknown field %.80q: %s", inner,
+			suggest(key, slices.Sorted(maps.Keys(fields))))
 	})
 }
 
@@ -141,7 +142,8 @@ func (d decoder) scalar(path string, node *yaml.Node, out reflect.Value) error {
 	switch {
 	case out.Kind() == reflect.String:
 		if node.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(node.Tag, "!!") {
-			return errorAt(d.name, node.Line, "%s starts with !, which YAML takes for a tag: put the value in quotes", path)
+			return errorAt(d.name, node.Line, "%s starts with !, which YAML takes for a tag: put the value in quotes",
+				path)
 		}
 		out.SetString(node.Value)
 	case out.Kind() == reflect.Bool:

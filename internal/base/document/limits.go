@@ -50,7 +50,8 @@ func (l *limiter) measure(node *yaml.Node, linesBefore, depth int) (extent, erro
 			return size, errorAt(l.name, node.Line, "alias *%s is inside its own anchor", node.Value)
 		}
 		if l.added += size.weight; l.added > l.allowed {
-			return size, errorAt(l.name, node.Line, "aliases expand to more than %d MiB, %w for a file of this size", l.allowed>>20, ErrLimit)
+			return size, errorAt(l.name, node.Line, "aliases expand to more than %d MiB, %w for a file of this size",
+				l.allowed>>20, ErrLimit)
 		}
 	}
 	if depth+size.height > maxDepth {

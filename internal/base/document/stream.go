@@ -66,7 +66,8 @@ func split(text []byte) iter.Seq[piece] {
 					start, startLine = offset, number
 				}
 			case !content:
-				content = !isBlank(line) && !bytes.HasPrefix(line, []byte("%YAML")) && !bytes.HasPrefix(line, []byte("%TAG"))
+				content = !isBlank(line) && !bytes.HasPrefix(line, []byte("%YAML")) &&
+					!bytes.HasPrefix(line, []byte("%TAG"))
 				start, startLine = offset, number
 			}
 			offset += len(line)

@@ -55,7 +55,8 @@ func (p piece) explain(name string, cause error) error {
 	}
 	// These two spoil a line without failing on it.
 	if match := pastedSpace.FindIndex(read); match != nil {
-		return errorAt(name, at(lineOf(read, match[0])), "broken YAML: the line holds a no-break space (U+00A0), as text copied from a web page does: use plain spaces")
+		return errorAt(name, at(lineOf(read, match[0])), "broken YAML: the line holds a no-break space (U+00A0), as "+
+			"text copied from a web page does: use plain spaces")
 	}
 	if match := slashComment.FindIndex(read); match != nil && !bytes.Contains(read[:match[0]], []byte(": |")) {
 		return errorAt(name, at(lineOf(read, match[0])), "broken YAML: JSON has no comments, and YAML's start with #")

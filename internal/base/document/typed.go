@@ -45,7 +45,8 @@ func Read(name string, data []byte, kind string, into any) (*Source, error) {
 		root = node
 	}
 	if root == nil || root.Kind != yaml.MappingNode {
-		return nil, errorAt(name, 1, "no %s here: one starts with \"apiVersion: %s\" and \"kind: %s\"", kind, APIVersion, kind)
+		return nil, errorAt(name, 1, "no %s here: one starts with \"apiVersion: %s\" and \"kind: %s\"", kind,
+			APIVersion, kind)
 	}
 	// The header comes first: a newer document's fields are not typing errors.
 	apiVersion, gotKind := Field(root, "apiVersion"), Field(root, "kind")

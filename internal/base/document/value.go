@@ -108,7 +108,10 @@ func Field(node *yaml.Node, key string) *yaml.Node {
 // eachField visits a mapping's fields and those that it merges, so that the
 // last visit to a key holds its value. As in Kubernetes, a merge overrides the
 // keys that are written before it.
-func eachField(name string, node *yaml.Node, spell func(*yaml.Node) (string, error), visit func(key string, keyNode, value *yaml.Node) error) error {
+func eachField(
+	name string, node *yaml.Node, spell func(*yaml.Node) (string, error),
+	visit func(key string, keyNode, value *yaml.Node) error,
+) error {
 	lines := map[string]int{}
 	for i := 0; i < len(node.Content); i += 2 {
 		keyNode, value := target(node.Content[i]), node.Content[i+1]
@@ -139,7 +142,10 @@ func eachField(name string, node *yaml.Node, spell func(*yaml.Node) (string, err
 	return nil
 }
 
-func merge(name string, value *yaml.Node, spell func(*yaml.Node) (string, error), visit func(key string, keyNode, value *yaml.Node) error) error {
+func merge(
+	name string, value *yaml.Node, spell func(*yaml.Node) (string, error),
+	visit func(key string, keyNode, value *yaml.Node) error,
+) error {
 	sources := []*yaml.Node{value}
 	if value.Kind == yaml.SequenceNode {
 		sources = value.Content

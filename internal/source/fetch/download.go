@@ -81,7 +81,8 @@ func CheckPin(name string, data []byte, pin string) error {
 	if pin == "" || pin == SHA256(data) {
 		return nil
 	}
-	return fmt.Errorf("%w: %s has the sha256 %s, but is pinned to %s: find out why it changed before you change the pin",
+	return fmt.Errorf("%w: %s has the sha256 %s, but is pinned to %s: "+
+		"find out why it changed before you change the pin",
 		bundle.ErrIntegrity, name, SHA256(data), pin)
 }
 

@@ -136,7 +136,8 @@ func (r *Reader) ReadAll(name string, in io.Reader, size int64) ([]byte, error) 
 	}
 	r.left -= size
 	if r.left < 0 {
-		return nil, fmt.Errorf("%s: with it the source passes %d MiB, the limit for a bundle", name, manifest.MaxSize>>20)
+		return nil, fmt.Errorf("%s: with it the source passes %d MiB, the limit for a bundle",
+			name, manifest.MaxSize>>20)
 	}
 	return buf.Bytes(), nil
 }

@@ -28,15 +28,18 @@ type CheckoutOptions struct {
 func Checkout(ctx context.Context, dir, repository string, opts CheckoutOptions) error {
 	git := gitcmd.Git{
 		Remote: repository, Dir: dir, CAFile: opts.CAFile, NoRedirects: opts.NoRedirects,
-		Flags: []string{"--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", "-c", "core.hooksPath=" + os.DevNull},
-		Env:   []string{"GIT_ALLOW_PROTOCOL=" + opts.Protocol, "GIT_TERMINAL_PROMPT=0"},
+		Flags: []string{
+			"--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", "-c", "core.hooksPath=" + os.DevNull,
+		},
+		Env: []string{"GIT_ALLOW_PROTOCOL=" + opts.Protocol, "GIT_TERMINAL_PROMPT=0"},
 	}
 	if opts.NoLinks {
 		git.Flags = append(git.Flags, "-c", "core.symlinks=false")
 	}
+	ref := cmp.Or(opts.Ref, "HEAD")
 	for _, args := range [][]string{
 		{"init", "--quiet"},
-		{"fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", repository, cmp.Or(opts.Ref, "HEAD")},
+		{"fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", repository, ref},
 		{"checkout", "--quiet", "--detach", "FETCH_HEAD"},
 	} {
 		if _, err := git.Run(ctx, nil, args...); err != nil {

@@ -54,7 +54,8 @@ func (t *Tree) CheckLink(path, target string) error {
 	if t.AllowOutsideLinks || slices.ContainsFunc(t.roots, func(root string) bool { return Within(root, target) }) {
 		return nil
 	}
-	return Refusef(OutsideLinks, "%s: a symbolic link that leaves the source, for %s: copy the file in or exclude the link",
+	return Refusef(OutsideLinks, "%s: a symbolic link that leaves the source, for %s: "+
+		"copy the file in or exclude the link",
 		path, target)
 }
 

@@ -34,7 +34,8 @@ func openIndexed(ctx context.Context, r *fetch.Reader, address string) (reposito
 	}
 	r = r.Separate()
 	if added.CAFile != "" || added.CertFile != "" {
-		tls := transport.Options{Policy: r.Policy, CAFile: added.CAFile, CertFile: added.CertFile, KeyFile: added.KeyFile}
+		tls := transport.Options{Policy: r.Policy, CAFile: added.CAFile, CertFile: added.CertFile,
+			KeyFile: added.KeyFile}
 		if r.HTTP, err = transport.New(tls); err != nil {
 			return nil, fmt.Errorf("helm's repository %s: %w", added.Name, err)
 		}

@@ -84,7 +84,8 @@ func (l registryLogins) Resolve(target authn.Resource) (authn.Authenticator, err
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	found := authn.AuthConfig{
-		Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken, RegistryToken: login.RegistryToken,
+		Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken,
+		RegistryToken: login.RegistryToken,
 	}
 	if found == (authn.AuthConfig{}) {
 		return authn.Anonymous, nil

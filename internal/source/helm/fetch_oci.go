@@ -30,7 +30,8 @@ func (o ociRepository) open(ctx context.Context, chart string) (name.Repository,
 	address := strings.TrimSuffix(o.address, "/") + "/" + chart
 	repo, err := name.NewRepository(strings.TrimPrefix(address, "oci://"), o.reader.NameOptions()...)
 	if err != nil {
-		return repo, nil, fmt.Errorf("%s is not the address of a chart (sign in with `helm registry login`, not in the URL)",
+		return repo, nil, fmt.Errorf("%s is not the address of a chart (sign in with `helm registry login`, not in "+
+			"the URL)",
 			transport.Redact(address))
 	}
 	logins := authn.NewMultiKeychain(registryLogins{ctx}, authn.DefaultKeychain)

@@ -113,7 +113,8 @@ func withNamespace(objects []manifest.Object, namespace string) []manifest.Objec
 	for i, o := range objects {
 		// A custom kind of unknown scope gets one: the API server drops it where it has no place.
 		resource, builtIn := kube.Resource(o.Group(), o.Kind())
-		if o.Namespace() == "" && (!builtIn || resource.Namespaced) && !clusterWide[manifest.ID{Group: o.Group(), Kind: o.Kind()}] {
+		if o.Namespace() == "" && (!builtIn || resource.Namespaced) &&
+			!clusterWide[manifest.ID{Group: o.Group(), Kind: o.Kind()}] {
 			objects[i] = o.With("/metadata/namespace", namespace)
 		}
 	}

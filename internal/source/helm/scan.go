@@ -129,7 +129,8 @@ var (
 func (s *scanner) notes() (notes []string) {
 	for f, action := range s.with("lookup") {
 		for _, call := range lookupCall.FindAllStringSubmatch(action, -1) {
-			if keepsOwnSecret := call[1] != "" && slices.ContainsFunc(f.actions, generator.MatchString); !keepsOwnSecret {
+			keepsOwnSecret := call[1] != "" && slices.ContainsFunc(f.actions, generator.MatchString)
+			if !keepsOwnSecret {
 				notes = append(notes, f.name+" calls lookup, which finds nothing here: "+
 					"what it would read from a cluster has to be given as a value or a parameter")
 			}

@@ -96,7 +96,8 @@ func (c *Chart) copyDirectory(ctx context.Context, tree *fetch.Tree, from, name 
 			return !fetch.IsCatalog(e.Path)
 		}
 		file := inChart(path.Join(name, filepath.Base(e.Path)))
-		return strings.Contains(file, "/") || (file != "bundlectl.yaml" && file != "bundlectl.yml" && path.Ext(file) != ".tar")
+		isOurs := file == "bundlectl.yaml" || file == "bundlectl.yml" || path.Ext(file) == ".tar"
+		return strings.Contains(file, "/") || !isOurs
 	}
 	return tree.List(ctx, from, wanted, func(e fetch.Entry) error {
 		name := path.Join(name, filepath.Base(e.Path))
@@ -225,7 +226,8 @@ func cleanValues(name string, data []byte) (values []byte, _ error) {
 		case node.Kind != yaml.MappingNode:
 			return nil, fmt.Errorf("%s:%d: values must be a mapping of keys to values", name, node.Line)
 		case values != nil: // Helm 3 would drop it, and Helm 4 merge it
-			return nil, fmt.Errorf("%s:%d: a second document starts here: give it as a values file of its own", name, node.Line)
+			return nil, fmt.Errorf("%s:%d: a second document starts here: give it as a values file of its own",
+				name, node.Line)
 		}
 		if values, err = asJSON(name, node); err != nil {
 			return nil, err

@@ -86,7 +86,8 @@ func constraintBoundaries(text string) (boundaries []kube.Version) {
 		minor, _ := strconv.Atoi(match[1])
 		patch, _ := strconv.Atoi(match[2]) // 0 if there is none
 		for _, v := range []kube.Version{
-			{Major: 1, Minor: minor, Patch: patch}, {Major: 1, Minor: minor, Patch: patch + 1}, {Major: 1, Minor: minor + 1},
+			{Major: 1, Minor: minor, Patch: patch}, {Major: 1, Minor: minor, Patch: patch + 1},
+			{Major: 1, Minor: minor + 1},
 		} {
 			if minor > 0 && holds(v) != holds(ReleaseBefore(v)) {
 				boundaries = append(boundaries, v)

@@ -114,7 +114,8 @@ func (in *importer) clusterBundle(ctx context.Context, source string) error {
 		}
 	}
 	if len(sets)+len(components)+len(in.Skipped) == 0 {
-		return fmt.Errorf("%s holds no Bundle, Component or ComponentSet of %s, and no builder of one", sourceName(source, files), clusterBundleGroup)
+		return fmt.Errorf("%s holds no Bundle, Component or ComponentSet of %s, and no builder of one",
+			sourceName(source, files), clusterBundleGroup)
 	}
 	// Sets go first, so that where components clash, theirs keep their versions.
 	for _, d := range sets {
@@ -198,7 +199,8 @@ func (in *importer) take(item publish.Item) (version string, err error) {
 		})
 		if i < 0 {
 			if in.Items = append(in.Items, item); c.Version != original.Version {
-				in.notef("%s is defined again with other content, which is taken as %s", ref(c.Name, original.Version), c.Version)
+				in.notef("%s is defined again with other content, which is taken as %s",
+					ref(c.Name, original.Version), c.Version)
 			}
 		}
 		if i < 0 || in.Items[i].Bundle.Config.Same(c) {

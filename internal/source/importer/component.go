@@ -70,7 +70,8 @@ func (in *importer) gather(ctx context.Context, d *clusterDocument, c *content) 
 	}
 	for _, group := range d.TemplateFiles {
 		for _, reference := range group.Files {
-			c.templates = append(c.templates, d.errorf("%w: %s is one of its templateFiles", document.ErrTemplate, path.Base(reference.URL)))
+			c.templates = append(c.templates, d.errorf("%w: %s is one of its templateFiles",
+				document.ErrTemplate, path.Base(reference.URL)))
 		}
 	}
 	for _, group := range d.RawTextFiles {
@@ -88,7 +89,8 @@ func (in *importer) gather(ctx context.Context, d *clusterDocument, c *content) 
 func (c *content) add(name string, node *yaml.Node) error {
 	switch kind := clusterKind(node); {
 	case strings.Contains(kind, "Template"):
-		c.templates = append(c.templates, fmt.Errorf("%s:%d: %w: the %s needs options", name, node.Line, document.ErrTemplate, kind))
+		c.templates = append(c.templates, fmt.Errorf("%s:%d: %w: the %s needs options",
+			name, node.Line, document.ErrTemplate, kind))
 		return nil
 	case kind == "Requirements":
 		return c.require(name, node)
@@ -157,7 +159,8 @@ func (in *importer) configMap(ctx context.Context, d *clusterDocument, group clu
 	if group.AsBinary {
 		field = "binaryData"
 	}
-	return manifest.Object{File: d.from.name, Line: d.line, Content: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}}, nil
+	return manifest.Object{File: d.from.name, Line: d.line,
+		Content: map[string]any{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, field: data}}, nil
 }
 
 func untyped(pairs map[string]string) map[string]any {

@@ -68,7 +68,8 @@ func (in *importer) declarativeTree(ctx context.Context, root, channelsDir, pack
 	var packages []*declarativePackage
 	for _, name := range namesIn(packagesDir, true) {
 		for _, version := range namesIn(filepath.Join(packagesDir, name), true) {
-			packages = append(packages, &declarativePackage{name: name, version: version, dir: filepath.Join(packagesDir, name, version)})
+			packages = append(packages, &declarativePackage{name: name, version: version,
+				dir: filepath.Join(packagesDir, name, version)})
 		}
 	}
 	for _, name := range namesIn(channelsDir, false) {
@@ -146,7 +147,8 @@ func (in *importer) declarativeChannel(ctx context.Context, path string, package
 				}
 			}
 			if !matched {
-				absent := lines.Errorf(fmt.Sprintf("manifests[%d]", i), "no package has version %q: %w", entry.Version, fs.ErrNotExist)
+				absent := lines.Errorf(fmt.Sprintf("manifests[%d]", i), "no package has version %q: %w",
+					entry.Version, fs.ErrNotExist)
 				if err := in.skip(ref(soleName(entry.Name, packages), entry.Version), absent); err != nil {
 					return err
 				}
@@ -170,7 +172,8 @@ func soleName(name string, packages []*declarativePackage) string {
 	if name != "" {
 		return name
 	}
-	if len(packages) > 0 && !slices.ContainsFunc(packages, func(p *declarativePackage) bool { return p.name != packages[0].name }) {
+	hasOtherName := func(p *declarativePackage) bool { return p.name != packages[0].name }
+	if len(packages) > 0 && !slices.ContainsFunc(packages, hasOtherName) {
 		return packages[0].name
 	}
 	return "*"
@@ -181,7 +184,8 @@ func namesIn(dir string, directories bool) (names []string) {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		info, err := os.Stat(filepath.Join(dir, entry.Name()))
-		if err == nil && !strings.HasPrefix(entry.Name(), ".") && info.IsDir() == directories && (directories || info.Mode().IsRegular()) {
+		if err == nil && !strings.HasPrefix(entry.Name(), ".") && info.IsDir() == directories &&
+			(directories || info.Mode().IsRegular()) {
 			names = append(names, entry.Name())
 		}
 	}

@@ -51,9 +51,10 @@ func (in *importer) entryFiles(ctx context.Context, source, marker string) ([]fi
 	var files []file
 	err = walk(source, func(path string, entry fs.DirEntry) error {
 		if entry.Type()&fs.ModeSymlink != 0 {
-			in.notef("%s is a symbolic link, so it is read only if another file names it; to import it, give it as the source", path)
+			in.notef("%s is a symbolic link, so it is read only if another file names it; to import it, give it as "+
+				"the source", path)
 		}
-		if ext := strings.ToLower(filepath.Ext(path)); !entry.Type().IsRegular() || (ext != ".yaml" && ext != ".yml" && ext != ".json") {
+		if !entry.Type().IsRegular() || !fetch.IsManifestName(path) {
 			return nil
 		}
 		f, err := in.read(ctx, path, source, "")
@@ -113,7 +114,8 @@ func (in *importer) follow(ctx context.Context, from file, reference, sha256 str
 func (in *importer) localPath(from file, reference string) (string, error) {
 	reference = strings.TrimPrefix(strings.ReplaceAll(reference, `\`, "/"), "file://")
 	if scheme, _, found := strings.Cut(reference, "://"); found {
-		return "", fmt.Errorf("%s names a file at %s://, and only local files and https are read: download it first", from.name, scheme)
+		return "", fmt.Errorf("%s names a file at %s://, and only local files and https are read: download it first",
+			from.name, scheme)
 	}
 	dir, err := filepath.Abs(filepath.Dir(from.address))
 	if err != nil {
@@ -122,7 +124,7 @@ func (in *importer) localPath(from file, reference string) (string, error) {
 	path := filepath.Join(filepath.Dir(from.address), filepath.FromSlash(reference))
 	// A path from / starts at a working directory that the files do not record,
 	// which is one of the directories above them.
-	for up := filepath.Dir(from.address); strings.HasPrefix(reference, "/"); up, dir = filepath.Join(up, ".."), filepath.Dir(dir) {
+	for up := filepath.Dir(from.address); strings.HasPrefix(reference, "/"); up = filepath.Join(up, "..") {
 		if candidate := filepath.Join(up, filepath.FromSlash(reference)); fetch.Exists(candidate) {
 			path = candidate
 			break
@@ -130,6 +132,7 @@ func (in *importer) localPath(from file, reference string) (string, error) {
 		if dir == filepath.Dir(dir) {
 			break
 		}
+		dir = filepath.Dir(dir)
 	}
 	return path, in.checkInside(from.root, path)
 }

@@ -154,14 +154,17 @@ func ref(name, version string) string {
 // Publish pushes the plan's bundles, in one head for each channel. Unless
 // forced, a bundle whose requirements a channel cannot meet is stored but kept
 // out of that channel, so that one skipped component does not stop the others.
-func (p *Plan) Publish(ctx context.Context, w *publish.Writer, opts publish.PushOptions, force bool) (*publish.Report, error) {
+func (p *Plan) Publish(
+	ctx context.Context, w *publish.Writer, opts publish.PushOptions, force bool,
+) (*publish.Report, error) {
 	if opts.Repack {
 		if err := p.repin(ctx, w, opts); err != nil {
 			return nil, err
 		}
 	}
 	var warnings []string
-	if !force && slices.ContainsFunc(p.Items, func(item publish.Item) bool { return len(item.Bundle.Config.Requires) > 0 }) {
+	hasRequirements := func(item publish.Item) bool { return len(item.Bundle.Config.Requires) > 0 }
+	if !force && slices.ContainsFunc(p.Items, hasRequirements) {
 		held, err := w.Uninstallable(ctx, p.Items, opts)
 		if err != nil {
 			return nil, err
@@ -170,10 +173,13 @@ func (p *Plan) Publish(ctx context.Context, w *publish.Writer, opts publish.Push
 		for _, h := range held {
 			for i, item := range p.Items {
 				if c := item.Bundle.Config; ref(c.Name, c.Version) == h.Ref {
-					p.Items[i].Channels = slices.DeleteFunc(slices.Clone(item.Channels), func(name string) bool { return name == h.Channel })
+					p.Items[i].Channels = slices.DeleteFunc(slices.Clone(item.Channels), func(name string) bool {
+						return name == h.Channel
+					})
 				}
 			}
-			warnings = append(warnings, fmt.Sprintf("%s is stored but kept out of channel %s: %s", h.Ref, h.Channel, h.Reason))
+			warnings = append(warnings, fmt.Sprintf("%s is stored but kept out of channel %s: %s",
+				h.Ref, h.Channel, h.Reason))
 		}
 	}
 	report, err := w.Push(ctx, p.Items, opts)

@@ -62,7 +62,8 @@ func (in *importer) kops(ctx context.Context, source string) error {
 		addons = append(addons, listed...)
 	}
 	if len(addons) == 0 {
-		return fmt.Errorf("%s holds no kops channel: one has \"kind: Addons\" and lists spec.addons", sourceName(source, files))
+		return fmt.Errorf("%s holds no kops channel: one has \"kind: Addons\" and lists spec.addons",
+			sourceName(source, files))
 	}
 	for _, a := range in.markVariants(addons) {
 		if a.err == nil {

@@ -138,7 +138,8 @@ func joinJSON(values []any) ([]byte, error) {
 func keepWords(node *yaml.Node, onlyStrings bool) {
 	switch node.Kind {
 	case yaml.ScalarNode:
-		if onlyStrings && node.Style == 0 && slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(node.Value)) {
+		words := []string{"y", "n", "yes", "no", "on", "off"}
+		if onlyStrings && node.Style == 0 && slices.Contains(words, strings.ToLower(node.Value)) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	case yaml.SequenceNode:
@@ -148,7 +149,8 @@ func keepWords(node *yaml.Node, onlyStrings bool) {
 	case yaml.MappingNode:
 		for i := 0; i < len(node.Content); i += 2 {
 			switch node.Content[i].Value {
-			case "labels", "annotations", "matchLabels", "nodeSelector", "commonLabels", "commonAnnotations", "data", "stringData", "env", "args", "command":
+			case "labels", "annotations", "matchLabels", "nodeSelector", "commonLabels", "commonAnnotations", "data",
+				"stringData", "env", "args", "command":
 				keepWords(node.Content[i+1], true)
 			case "valueFrom":
 				keepWords(node.Content[i+1], false)
@@ -170,7 +172,8 @@ func (k *kustomizeFS) plugins(path, name string, data []byte) ([]byte, error) {
 		for _, ref := range pluginPaths(value, "") {
 			_, file, _ := strings.Cut(ref, "=")
 			if fetch.IsURL(ref) || fetch.IsURL(file) {
-				return nil, fmt.Errorf("%s: a generator or transformer cannot name a URL: download the file, or move it to the kustomization's own fields", name)
+				return nil, fmt.Errorf("%s: a generator or transformer cannot name a URL: "+
+					"download the file, or move it to the kustomization's own fields", name)
 			}
 			climbs := func(p string) bool { return p != "" && !filepath.IsLocal(p) }
 			if k.cloneOf(path) != nil && (climbs(ref) || climbs(file)) {
@@ -193,7 +196,8 @@ func pluginPaths(value any, key string) (refs []string) {
 		}
 	case string:
 		// Kustomize decodes these keys without regard to case.
-		if slices.ContainsFunc([]string{"path", "paths", "files", "env", "envs", "targetFilePath"}, func(known string) bool { return strings.EqualFold(known, key) }) {
+		isKey := func(known string) bool { return strings.EqualFold(known, key) }
+		if slices.ContainsFunc([]string{"path", "paths", "files", "env", "envs", "targetFilePath"}, isKey) {
 			return []string{value}
 		}
 	}

@@ -110,7 +110,8 @@ func Build(ctx context.Context, files *fetch.Tree, dir string, parse manifest.Pa
 		from := k.originOf(resource.GetKind(), resource.GetName())
 		objects, err := parse(from.File, data)
 		if err != nil {
-			return nil, fmt.Errorf("%s builds a faulty %s %q: %w", FileIn(dir), resource.GetKind(), resource.GetName(), atLine(from, err))
+			return nil, fmt.Errorf("%s builds a faulty %s %q: %w",
+				FileIn(dir), resource.GetKind(), resource.GetName(), atLine(from, err))
 		}
 		for i := range objects {
 			objects[i].Line = from.Line

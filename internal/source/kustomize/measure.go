@@ -40,9 +40,11 @@ func (k *kustomizeFS) measure(path string, known map[string]size) (size, error) 
 		}
 		total = size{total.objects + inner.objects, total.files + inner.files, total.bytes + inner.bytes}
 		if total.objects > manifest.MaxObjects || total.files > 2*manifest.MaxObjects {
-			return size{}, fmt.Errorf("%s: more than %d objects, the limit for a bundle", k.spell(path), manifest.MaxObjects)
+			return size{}, fmt.Errorf("%s: more than %d objects, the limit for a bundle",
+				k.spell(path), manifest.MaxObjects)
 		} else if total.bytes > manifest.MaxSize {
-			return size{}, fmt.Errorf("%s: it builds more than %d MiB, the limit for a bundle", k.spell(path), manifest.MaxSize>>20)
+			return size{}, fmt.Errorf("%s: it builds more than %d MiB, the limit for a bundle",
+				k.spell(path), manifest.MaxSize>>20)
 		}
 	}
 	known[path] = total

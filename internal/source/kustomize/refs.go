@@ -47,15 +47,18 @@ func (k *kustomizeFS) kustomization(path string, data []byte) ([]byte, error) {
 		if match[1] != "" {
 			return nil, at(match[1], fmt.Errorf("unknown field %q", match[1]))
 		}
-		return nil, at(match[2], fmt.Errorf("%s has the wrong type: a string such as \"1.10\" needs quotes, and a number takes none", match[2]))
+		return nil, at(match[2], fmt.Errorf("%s has the wrong type: a string such as \"1.10\" needs quotes, and a "+
+			"number takes none", match[2]))
 	}
 	modernize(&spec)
 	if len(spec.HelmCharts) > 0 {
-		return nil, at("helmCharts", errors.New("helmCharts is not built: name the chart under sources in bundlectl.yaml"))
+		return nil, at("helmCharts", errors.New("helmCharts is not built: name the chart under sources in "+
+			"bundlectl.yaml"))
 	}
 	listsPlugins := k.roles[dir]&asPlugin != 0
 	if listsPlugins && changesFields(&spec) {
-		return nil, at("", errors.New("a kustomization of generators or transformers may list them, but not patch them"))
+		return nil, at("",
+			errors.New("a kustomization of generators or transformers may list them, but not patch them"))
 	}
 	spec.Resources = slices.DeleteFunc(spec.Resources, func(ref string) bool {
 		return !isRemote(ref) && k.files.Exclude.Matches(k.spell(filepath.Join(dir, ref)))

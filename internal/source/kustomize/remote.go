@@ -121,7 +121,8 @@ func parseGitBase(ref string) (base gitBase, ok bool) {
 		repository, dir = path.Join(segments[:length]...), path.Join(segments[length:]...)
 	}
 	base.repository, base.dir = host+repository, dir
-	isFile := fetch.IsURL(ref) && !forced && !marked && (fetch.IsManifestName(rest) || (base.revision == "" && !gitHost.MatchString(host)))
+	isFile := fetch.IsURL(ref) && !forced && !marked &&
+		(fetch.IsManifestName(rest) || (base.revision == "" && !gitHost.MatchString(host)))
 	return base, !isFile
 }
 
@@ -134,14 +135,16 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 	protocol := "ssh"
 	if u, err := url.Parse(base.repository); err == nil && u.Scheme != "" {
 		if protocol = u.Scheme; protocol != "https" && protocol != "http" && protocol != "ssh" && protocol != "file" {
-			return clone{}, fmt.Errorf("%s: a base is fetched over https, ssh or file", transport.Redact(base.repository))
+			return clone{}, fmt.Errorf("%s: a base is fetched over https, ssh or file",
+				transport.Redact(base.repository))
 		}
 		if err := k.files.CheckScheme(u); err != nil {
 			return clone{}, err
 		}
 	}
 	if len(k.clones) == maxClones {
-		return clone{}, fmt.Errorf("more than %d remote bases, the limit for a kustomization: do they name each other?", maxClones)
+		return clone{}, fmt.Errorf("more than %d remote bases, the limit for a kustomization: do they name each other?",
+			maxClones)
 	}
 	dir, err := os.MkdirTemp("", "bundlectl-base-")
 	if err == nil {
@@ -152,7 +155,9 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 	}
 	c := clone{address: address, revision: cmp.Or(base.revision, "HEAD"), dir: dir}
 	k.clones = append(k.clones, c)
-	opts := fetch.CheckoutOptions{Ref: c.revision, Protocol: protocol, NoRedirects: k.files.Policy != nil, NoLinks: true}
+	opts := fetch.CheckoutOptions{
+		Ref: c.revision, Protocol: protocol, NoRedirects: k.files.Policy != nil, NoLinks: true,
+	}
 	if err := fetch.Checkout(k.ctx, dir, base.repository, opts); err != nil {
 		return clone{}, fmt.Errorf("%s at %s: %w", transport.Redact(base.repository), c.revision, err)
 	}

@@ -17,7 +17,8 @@ import (
 func (r *reader) chart(ctx context.Context, s SourceSpec, dir string) error {
 	source := helm.Source{
 		Path: fetch.Resolve(dir, s.Path), Dir: dir, Chart: s.Chart, Repo: s.Repo, Version: s.Version, SHA256: s.SHA256,
-		Values: r.opts.Values, Namespace: cmp.Or(r.opts.Namespace, s.Namespace), Release: s.Release, APIs: s.APIVersions,
+		Values: r.opts.Values, Namespace: cmp.Or(r.opts.Namespace, s.Namespace), Release: s.Release,
+		APIs: s.APIVersions,
 	}
 	if len(source.Values) == 0 {
 		for _, path := range s.Values {
@@ -46,7 +47,8 @@ func (r *reader) chart(ctx context.Context, s SourceSpec, dir string) error {
 	}
 	declared, _ := kube.ParseRange(r.meta.Kubernetes) // it was checked
 	if r.meta.Kubernetes != "" && !declared.Intersect(c.Metadata.Supported).Equal(declared) {
-		return fmt.Errorf("%s has kubeVersion %q, so helm will not render it for all of %q: declare a range within that",
+		return fmt.Errorf("%s has kubeVersion %q, so helm will not render it for all of %q: "+
+			"declare a range within that",
 			c, c.Metadata.KubeVersion, r.meta.Kubernetes)
 	}
 	return nil
@@ -55,7 +57,9 @@ func (r *reader) chart(ctx context.Context, s SourceSpec, dir string) error {
 // adoptChartMetadata fills in what nothing else has declared.
 func (r *reader) adoptChartMetadata() {
 	r.rangeDeclared = r.meta.Kubernetes != ""
-	limited := slices.DeleteFunc(slices.Clone(r.charts), func(c *helm.Chart) bool { return c.Metadata.KubeVersion == "" })
+	limited := slices.DeleteFunc(slices.Clone(r.charts), func(c *helm.Chart) bool {
+		return c.Metadata.KubeVersion == ""
+	})
 	if !r.rangeDeclared && len(limited) == 1 {
 		r.meta.Kubernetes = limited[0].Metadata.KubeVersion
 	} else if !r.rangeDeclared && len(limited) > 1 {
@@ -85,7 +89,8 @@ func (r *reader) noteNamespaces(objects []manifest.Object) {
 		id := manifest.ID{Kind: "Namespace", Name: c.Namespace()}
 		created := slices.ContainsFunc(objects, func(o manifest.Object) bool { return o.ID() == id })
 		if !created && id.Name != "default" && id.Name != "kube-system" {
-			r.notef("%s does not create the namespace %q: it must exist on each cluster, or else set createNamespace: true in %s",
+			r.notef("%s does not create the namespace %q: "+
+				"it must exist on each cluster, or else set createNamespace: true in %s",
 				c, id.Name, SpecFile)
 		}
 	}

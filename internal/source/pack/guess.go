@@ -18,7 +18,8 @@ import (
 var (
 	notInName = regexp.MustCompile(`[^a-z0-9.]+`)
 	// commonNames say nothing about which add-on a file or folder holds.
-	commonNames = []string{"all", "base", "bundle", "components", "config", "default", "deploy", "deployment", "download", "install",
+	commonNames = []string{"all", "base", "bundle", "components", "config", "default", "deploy", "deployment",
+		"download", "install",
 		"k8s", "kubernetes", "manifest", "manifests", "overlays", "recommended", "release", "releases", "yaml"}
 )
 

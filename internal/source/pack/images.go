@@ -14,7 +14,9 @@ func imageNotes(meta bundle.Metadata, objects []manifest.Object) (notes []string
 	for _, o := range objects {
 		for _, stem := range manifest.ImageStems(o, meta.ExtraImages) {
 			if !seen[stem] && !slices.Contains(meta.NotImages, stem) {
-				notes = append(notes, fmt.Sprintf("%s: %s gives only the start of an image's name, %s: to have it mirrored and relocated, list the whole under images in %s", o.Position(), o, stem, SpecFile))
+				notes = append(notes, fmt.Sprintf("%s: %s gives only the start of an image's name, %s: "+
+					"to have it mirrored and relocated, list the whole under images in %s",
+					o.Position(), o, stem, SpecFile))
 			}
 			seen[stem] = true
 		}
@@ -25,7 +27,8 @@ func imageNotes(meta bundle.Metadata, objects []manifest.Object) (notes []string
 	found := manifest.Images(objects)
 	for _, ref := range meta.NotImages {
 		if !seen[ref] && !slices.Contains(found, ref) {
-			notes = append(notes, fmt.Sprintf("notImages %q matches nothing: spell it as \"bundlectl inspect\" lists it", ref))
+			notes = append(notes, fmt.Sprintf("notImages %q matches nothing: "+
+				"spell it as \"bundlectl inspect\" lists it", ref))
 		}
 	}
 	return notes

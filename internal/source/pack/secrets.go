@@ -17,8 +17,8 @@ var ErrPrivateSecret = errors.New("would be published")
 
 var (
 	// privateName matches the end of a key's name, in lower case and without punctuation.
-	privateName = regexp.MustCompile(`(passwords?|passwd|passphrase|tokens?|secret|credentials?|dockerconfigjson|dockercfg|` +
-		`(api|access|secret|private|encryption|signing|master|license|auth|account)key)\d*$`)
+	privateName = regexp.MustCompile(`(passwords?|passwd|passphrase|tokens?|secret|credentials?|` +
+		`docker(configjson|cfg)|(api|access|secret|private|encryption|signing|master|license|auth|account)key)\d*$`)
 	// privateWord matches short names only as whole words: db-pass, but not bypass.
 	privateWord = regexp.MustCompile(`(?i)(^|[-_.])(pass|pwd|auth|key)$`)
 	extension   = regexp.MustCompile(`(?i)\.(txt|json|ya?ml|pem|env)$`)
@@ -63,7 +63,8 @@ func privateContent(secret manifest.Object) string {
 			switch value = strings.TrimSpace(value); {
 			case strings.Contains(value, "PRIVATE KEY-----"), strings.Contains(value, "PRIVATE KEY BLOCK-----"):
 				return "a private key under " + key
-			case value == "" || value == "{}" || strings.HasPrefix(value, "-----BEGIN "): // a certificate, or a public key
+			case value == "" || value == "{}":
+			case strings.HasPrefix(value, "-----BEGIN "): // a certificate, or a public key
 			case privateName.MatchString(strings.ToLower(punctuation.Replace(name))),
 				privateWord.MatchString(name) && !strings.Contains(strings.ToLower(name), "pub"):
 				return "a value under " + key

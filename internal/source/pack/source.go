@@ -51,7 +51,8 @@ func (r *reader) argument(ctx context.Context, source string) error {
 		}
 		return r.content(transport.Redact(source), data)
 	case strings.Contains(source, "://"):
-		return fmt.Errorf("%s is not a source: give a file, a directory, an https URL or -, and name a remote chart in %s", transport.Redact(source), SpecFile)
+		return fmt.Errorf("%s is not a source: give a file, a directory, an https URL or -, and name a remote chart "+
+			"in %s", transport.Redact(source), SpecFile)
 	}
 	info, err := os.Stat(source)
 	if err != nil {
@@ -157,7 +158,8 @@ func (r *reader) source(ctx context.Context, s SourceSpec, dir string) error {
 	case s.Chart != "":
 		s.Path = s.Chart
 		if path := fetch.Resolve(dir, s.Path); !helm.IsChart(path) {
-			return fmt.Errorf("%s is not a chart: give the repo that holds it, or a directory with a %s", path, helm.ChartFile)
+			return fmt.Errorf("%s is not a chart: give the repo that holds it, or a directory with a %s",
+				path, helm.ChartFile)
 		}
 	case s.URL != "":
 		data, err := r.download(ctx, s.URL, s.SHA256)
@@ -165,7 +167,8 @@ func (r *reader) source(ctx context.Context, s SourceSpec, dir string) error {
 			return err
 		}
 		if s.SHA256 == "" {
-			return fmt.Errorf("%s is not pinned: if what it holds now is right, add sha256: %q", transport.Redact(s.URL), fetch.SHA256(data))
+			return fmt.Errorf("%s is not pinned: if what it holds now is right, add sha256: %q",
+				transport.Redact(s.URL), fetch.SHA256(data))
 		}
 		return r.manifest(transport.Redact(s.URL), data)
 	}
@@ -214,7 +217,8 @@ func (r *reader) whyEmpty(path string) string {
 	case r.files.Exclude.MatchedAny():
 		return "none is left after what is excluded"
 	case slices.ContainsFunc(below, func(e os.DirEntry) bool { return specIn(filepath.Join(path, e.Name())) != "" }):
-		return "the directories in it are bundles of their own: name one, or push them all as " + filepath.Join(path, "*")
+		return "the directories in it are bundles of their own: name one, or push them all as " +
+			filepath.Join(path, "*")
 	case kustomize.FileIn(path) != "":
 		return "its kustomization builds none"
 	case len(r.notes) > 0:
@@ -225,7 +229,8 @@ func (r *reader) whyEmpty(path string) string {
 
 func isTar(data []byte) bool {
 	const magicAt = 257
-	return len(data) > magicAt && bytes.HasPrefix(data[magicAt:], []byte("ustar")) && bytes.IndexByte(data[:magicAt], 0) >= 0
+	return len(data) > magicAt && bytes.HasPrefix(data[magicAt:], []byte("ustar")) &&
+		bytes.IndexByte(data[:magicAt], 0) >= 0
 }
 
 // holdsCatalog tells a mirror's archive from a packed bundle.

@@ -47,7 +47,8 @@ func (t *tree) manifests(ctx context.Context, dir string) error {
 		case slices.Contains(t.listed, e.Path):
 			return nil
 		case helm.IsChart(e.Path):
-			return fmt.Errorf("%s: a Helm chart among manifests: name it under sources in %s, or exclude it", e.Path, SpecFile)
+			return fmt.Errorf("%s: a Helm chart among manifests: name it under sources in %s, or exclude it",
+				e.Path, SpecFile)
 		}
 		return t.manifests(ctx, e.Path)
 	})
@@ -57,7 +58,8 @@ func (t *tree) mayHoldObjects(e fetch.Entry) bool {
 	name := filepath.Base(e.Path)
 	switch ext := strings.ToLower(filepath.Ext(name)); {
 	case !e.IsDir && ext != ".yaml" && ext != ".yml" && ext != ".json":
-		if inner := strings.ToLower(filepath.Ext(strings.TrimSuffix(name, filepath.Ext(name)))); inner == ".yaml" || inner == ".yml" {
+		inner := strings.ToLower(filepath.Ext(strings.TrimSuffix(name, filepath.Ext(name))))
+		if inner == ".yaml" || inner == ".yml" {
 			t.notef("skipped %s: only .yaml, .yml and .json files are read", e.Path)
 		}
 	case slices.Contains(SpecNames, name):

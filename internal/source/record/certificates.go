@@ -39,7 +39,8 @@ func parseCertificates(v varying) (parsed [2]*x509.Certificate, ok bool) {
 func keyPairs(all []varying) (pairs []keyPair) {
 	for _, cert := range all {
 		parsed, ok := parseCertificates(cert)
-		if !ok || cert.key == "" || slices.ContainsFunc(pairs, func(p keyPair) bool { return p.cert.id() == cert.id() }) {
+		known := slices.ContainsFunc(pairs, func(p keyPair) bool { return p.cert.id() == cert.id() })
+		if !ok || cert.key == "" || known {
 			continue
 		}
 		key := slices.IndexFunc(all, func(key varying) bool {
@@ -54,7 +55,8 @@ func keyPairs(all []varying) (pairs []keyPair) {
 		}
 		pair := keyPair{cert: cert, key: all[key], parsed: parsed}
 		for _, other := range all {
-			if ca, ok := parseCertificates(other); ok && other.id() != cert.id() && parsed[0].CheckSignatureFrom(ca[0]) == nil {
+			ca, ok := parseCertificates(other)
+			if ok && other.id() != cert.id() && parsed[0].CheckSignatureFrom(ca[0]) == nil {
 				if pair.signer == nil || (other.object == cert.object && pair.signer.object != cert.object) {
 					pair.signer = &other
 				}
@@ -138,11 +140,12 @@ func (f *secretFinder) certificate(parsed [2]*x509.Certificate) (_ *bundle.Certi
 		}
 	}
 	cert, dns := parsed[0], 1+len(parsed[0].DNSNames)
+	signsItself := cert.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil
 	const day = 24 * time.Hour
 	return &bundle.Certificate{
 		CommonName: names[0][0], DNSNames: names[0][1:dns], IPAddresses: names[0][dns:],
 		ValidFor:   fmt.Sprintf("%dd", max(1, cert.NotAfter.Sub(cert.NotBefore).Round(day)/day)),
 		IsCA:       cert.IsCA,
-		SelfSigned: !cert.IsCA && cert.CheckSignature(cert.SignatureAlgorithm, cert.RawTBSCertificate, cert.Signature) == nil,
+		SelfSigned: signsItself && !cert.IsCA,
 	}, true
 }

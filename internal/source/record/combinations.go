@@ -36,7 +36,9 @@ func (m *model) combinations(ctx context.Context) [][]bundle.Condition {
 		sets = append(sets, without(all, i))
 	}
 	for _, c := range m.conditions { // each value that all leaves out, among the other conditions
-		others := slices.DeleteFunc(slices.Clone(all), func(o bundle.Condition) bool { return o.Parameter == c.Parameter })
+		others := slices.DeleteFunc(slices.Clone(all), func(o bundle.Condition) bool {
+			return o.Parameter == c.Parameter
+		})
 		if c.Equals != nil && !m.base.with(all...).holds(c) {
 			sets = append(sets, append(others, c))
 		}
@@ -51,7 +53,8 @@ func (m *model) combinations(ctx context.Context) [][]bundle.Condition {
 func (m *model) recordCombinations(ctx context.Context) error {
 	var tests [][]bundle.Condition
 	add := func(when []bundle.Condition) {
-		if len(when) > 1 && !slices.ContainsFunc(tests, func(t []bundle.Condition) bool { return reflect.DeepEqual(t, when) }) {
+		known := slices.ContainsFunc(tests, func(t []bundle.Condition) bool { return reflect.DeepEqual(t, when) })
+		if len(when) > 1 && !known {
 			tests = append(tests, when)
 		}
 	}

@@ -73,7 +73,8 @@ func (r *recorder) allOn(conditions []bundle.Condition) (on []bundle.Condition) 
 }
 
 func compatible(on []bundle.Condition, c bundle.Condition) bool {
-	return c.Parameter == "" || !slices.ContainsFunc(on, func(o bundle.Condition) bool { return o.Parameter == c.Parameter })
+	sameParameter := func(o bundle.Condition) bool { return o.Parameter == c.Parameter }
+	return c.Parameter == "" || !slices.ContainsFunc(on, sameParameter)
 }
 
 // newModel records what each condition changes alone, and then what several change only together.
@@ -184,7 +185,8 @@ func (m *model) joinAPIs() {
 	last := m.plan.Changes[len(m.plan.Changes)-1]
 	for _, earlier := range m.plan.Changes[:len(m.plan.Changes)-1] {
 		apis := earlier.When[0].AnyAPI
-		if apis == nil || !reflect.DeepEqual(earlier.Edits, last.Edits) || !reflect.DeepEqual(earlier.Secrets, last.Secrets) {
+		if apis == nil || !reflect.DeepEqual(earlier.Edits, last.Edits) ||
+			!reflect.DeepEqual(earlier.Secrets, last.Secrets) {
 			continue
 		}
 		earlier.When[0].AnyAPI = slices.Concat(apis, last.When[0].AnyAPI)

@@ -46,7 +46,8 @@ func (r *recorder) explain(m *merged) (*snapshot, error) {
 			return false
 		}
 		if !d.isChecksum() {
-			r.notef("%s changes at each render, to restart pods: they restart when the configuration changes", m.describe(d))
+			r.notef("%s changes at each render, to restart pods: they restart when the configuration changes",
+				m.describe(d))
 		}
 		snap.checksums = append(snap.checksums, m.field(d))
 		m.objects[d.object] = m.objects[d.object].With(d.path, bundle.ChecksumPlaceholder)

@@ -46,7 +46,9 @@ func merge(first, second []manifest.Object, values [2]map[string]any) *merged {
 			m.names = append(m.names, name)
 		}
 	}
-	slices.SortStableFunc(m.names, func(a, b string) int { return len(fmt.Sprint(values[0][b])) - len(fmt.Sprint(values[0][a])) })
+	slices.SortStableFunc(m.names, func(a, b string) int {
+		return len(fmt.Sprint(values[0][b])) - len(fmt.Sprint(values[0][a]))
+	})
 	if len(first) != len(second) {
 		m.objects = append(m.objects, second...)
 		m.differences = []difference{{object: oddOneOut(first, second)}}

@@ -51,7 +51,8 @@ func (p Parameter) Check() error {
 	case p.ChartValue == "" && len(p.Targets) == 0:
 		return fmt.Errorf("parameter %s reaches nothing: give it a chartValue, or targets in plain manifests", p.Name)
 	case p.ChartValue != "" && !chartValue.MatchString(p.ChartValue):
-		return fmt.Errorf(`parameter %s: chartValue %q is not a path such as image.tag or annotations.example\.org/name`,
+		return fmt.Errorf(`parameter %s: chartValue %q is not a path such as image.tag or`+
+			` annotations.example\.org/name`,
 			p.Name, p.ChartValue)
 	case slices.ContainsFunc(p.Targets, func(t Target) bool { return t.Kind == "" || !strings.HasPrefix(t.Path, "/") }):
 		return fmt.Errorf("parameter %s: each target needs a kind, and a path such as /data/config.yaml", p.Name)

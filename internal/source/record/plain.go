@@ -54,7 +54,8 @@ func (m *model) installOnly() (fields []manifest.Field, _ error) {
 			replaced := slices.ContainsFunc(change.Edits, func(o manifest.Edit) bool {
 				return o.Op == manifest.Insert && o.Object == e.Object && o.Path == path.Dir(e.Path)
 			})
-			if i := e.Index(installed); i >= 0 && e.Op == manifest.Remove && e.Path != "" && e.Object.Hook == "" && !replaced {
+			i := e.Index(installed)
+			if i >= 0 && e.Op == manifest.Remove && e.Path != "" && e.Object.Hook == "" && !replaced {
 				fields = append(fields, leaves(installed[i], e.Path)...)
 			}
 		}
@@ -137,7 +138,8 @@ func (m *model) withDeclared(found []bundle.Secret) []bundle.Secret {
 				declared.Random = append(slices.Clip(declared.Random), random)
 			}
 		}
-		secrets[i].Random, secrets[i].Certificate = declared.Random, cmp.Or(declared.Certificate, secrets[i].Certificate)
+		secrets[i].Random = declared.Random
+		secrets[i].Certificate = cmp.Or(declared.Certificate, secrets[i].Certificate)
 	}
 	return secrets
 }

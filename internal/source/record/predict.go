@@ -46,10 +46,12 @@ func (m *model) residue(ctx context.Context, s scenario) (bundle.Change, []manif
 		}
 	}
 	for _, old := range secrets {
-		if !slices.ContainsFunc(snap.secrets, func(s bundle.Secret) bool {
-			return sameSecret(bundle.Secret{Name: old.Name, Namespace: old.Namespace}, bundle.Secret{Name: s.Name, Namespace: s.Namespace}, literals)
-		}) {
-			change.Secrets = append(change.Secrets, bundle.Secret{Name: old.Name, Namespace: old.Namespace})
+		removal := bundle.Secret{Name: old.Name, Namespace: old.Namespace}
+		sameName := func(s bundle.Secret) bool {
+			return sameSecret(removal, bundle.Secret{Name: s.Name, Namespace: s.Namespace}, literals)
+		}
+		if !slices.ContainsFunc(snap.secrets, sameName) {
+			change.Secrets = append(change.Secrets, removal)
 		}
 	}
 	return change, actual, nil
@@ -95,7 +97,8 @@ func filled(objects []manifest.Object, values map[string]any) []manifest.Object 
 func keepPlaceholders(predicted, actual []manifest.Object, values map[string]any) []manifest.Object {
 	actual = slices.Clone(actual)
 	for i, o := range filled(predicted, values) {
-		if j := slices.IndexFunc(actual, func(a manifest.Object) bool { return a.Ref() == o.Ref() }); j >= 0 && o.Equal(actual[j]) {
+		j := slices.IndexFunc(actual, func(a manifest.Object) bool { return a.Ref() == o.Ref() })
+		if j >= 0 && o.Equal(actual[j]) {
 			actual[j] = predicted[i]
 		}
 	}

@@ -41,8 +41,6 @@ type Input struct {
 	Secrets []bundle.Secret
 	// OptionalHooks names the hooks that a plain consumer can do without.
 	OptionalHooks []string
-	// Adjust, if set, changes objects before they are recorded. It must not change their values in place.
-	Adjust func([]manifest.Object) ([]manifest.Object, error)
 }
 
 // Variant is a manifest and its plan, for some Kubernetes versions.
@@ -143,7 +141,9 @@ func (r *recorder) checkUsed(variants []Variant) error {
 		}
 	}
 	for i, p := range r.Parameters {
-		signs := []string{bundle.TextPlaceholder(p.Name), bundle.ValuePlaceholder(p.Name), `"parameter":"` + p.Name + `"`}
+		signs := []string{
+			bundle.TextPlaceholder(p.Name), bundle.ValuePlaceholder(p.Name), `"parameter":"` + p.Name + `"`,
+		}
 		if !slices.ContainsFunc(signs, func(sign string) bool { return bytes.Contains(plans, []byte(sign)) }) {
 			return parameterErrorf(i, p, "the chart's value %s changes nothing that is rendered: "+
 				"check its spelling, and that the values switch on what uses it", p.ChartValue)

@@ -64,7 +64,8 @@ func (r *recorder) diagnose(ctx context.Context, s scenario, refusal error) erro
 			r.Parameters = append(slices.Clip(before), p)
 			values[p.Name] = candidates(len(before), p)[0]
 			_, err = r.render(ctx, s, values, false)
-			if next, refused := errors.AsType[*helm.Error](err); !refused || !slices.Contains(next.MissingValues(), path) {
+			next, refused := errors.AsType[*helm.Error](err)
+			if !refused || !slices.Contains(next.MissingValues(), path) {
 				missing.Parameters, found = append(missing.Parameters, p), true
 				break
 			}
@@ -88,7 +89,8 @@ func (r *recorder) nameFor(path string) string {
 			name = strings.ToUpper(name[:1]) + name[1:]
 		}
 		name = key + name
-		if len(name) > len("name") && !slices.ContainsFunc(r.Parameters, func(p Parameter) bool { return p.Name == name }) {
+		taken := slices.ContainsFunc(r.Parameters, func(p Parameter) bool { return p.Name == name })
+		if len(name) > len("name") && !taken {
 			break
 		}
 	}

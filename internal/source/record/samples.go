@@ -56,7 +56,8 @@ func reshaped(example string, index int) []string {
 		longer = append(longer, example+fmt.Sprintf("q%d%s", index, []string{"x", "zk"}[i]))
 		for _, at := range slices.Backward(number.FindAllStringIndex(example, -1)) {
 			if n, err := strconv.Atoi(example[at[0]:at[1]]); err == nil {
-				renumbered = append(renumbered, fmt.Sprintf("%s%0*d%s", example[:at[0]], at[1]-at[0], n+1+i, example[at[1]:]))
+				renumbered = append(renumbered, fmt.Sprintf("%s%0*d%s",
+					example[:at[0]], at[1]-at[0], n+1+i, example[at[1]:]))
 			}
 		}
 		if at := strings.LastIndexAny(example, lower); at >= 0 {
@@ -78,7 +79,8 @@ func (r *recorder) startSamples() error {
 		}
 		values := candidates(i, p)
 		if len(values) == 0 {
-			return parameterErrorf(i, p, "give it an example that matches its pattern, for the chart to be rendered with")
+			return parameterErrorf(i, p,
+				"give it an example that matches its pattern, for the chart to be rendered with")
 		}
 		value := values[0]
 		if p.Default != nil && *p.Default != "" {
@@ -161,7 +163,9 @@ func (r *recorder) samplesFor(ctx context.Context, base scenario, index int) ([]
 }
 
 // checkCopied refuses a parameter that the chart transforms or branches on.
-func (r *recorder) checkCopied(ctx context.Context, s scenario, index int, outputs []*helm.Output, values [2]map[string]any) error {
+func (r *recorder) checkCopied(
+	ctx context.Context, s scenario, index int, outputs []*helm.Output, values [2]map[string]any,
+) error {
 	m := merge(outputs[0].Objects, outputs[1].Objects, values)
 	suspects := slices.DeleteFunc(m.differences, difference.isChecksum)
 	if len(suspects) == 0 {
@@ -175,8 +179,9 @@ func (r *recorder) checkCopied(ctx context.Context, s scenario, index int, outpu
 	isRandom := func(d difference) bool { return slices.ContainsFunc(random.differences, d.sameValue) }
 	p := r.Parameters[index]
 	if i := slices.IndexFunc(suspects, func(d difference) bool { return !isRandom(d) }); i >= 0 {
-		return parameterErrorf(index, p, "the chart transforms %s, or branches on it, so its value cannot just be filled in: "+
-			"see %s. Give the parameter a pattern or example that the chart copies as it is, or set %[3]s in a values file",
+		return parameterErrorf(index, p, "the chart transforms %s, or branches on it, so its value cannot just be "+
+			"filled in: see %s. Give the parameter a pattern or example that the chart copies as it is, "+
+			"or set %[3]s in a values file",
 			p.ChartValue, m.describe(suspects[i]), p.ChartValue)
 	}
 	_, err = r.explain(random)

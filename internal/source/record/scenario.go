@@ -213,8 +213,5 @@ func (r *recorder) complete(rendered []manifest.Object) ([]manifest.Object, erro
 	}
 	objects, err := manifest.Canonical(r.withoutDeclaredKeys(objects))
 	hooks = r.withoutDeclaredKeys(hooks)
-	if err != nil || r.Adjust == nil {
-		return append(objects, hooks...), err
-	}
-	return r.Adjust(append(objects, hooks...))
+	return append(objects, hooks...), err
 }

@@ -44,7 +44,9 @@ func (f *secretFinder) decode(d difference) varying {
 	}
 	first, err1 := base64.StdEncoding.DecodeString(d.first)
 	second, err2 := base64.StdEncoding.DecodeString(d.second)
-	if err1 == nil && err2 == nil && ((v.key != "" && steps[0] == "data") || (v.key == "" && bytes.HasPrefix(first, []byte("-----BEGIN")))) {
+	isData := v.key != "" && steps[0] == "data"
+	isPEM := v.key == "" && bytes.HasPrefix(first, []byte("-----BEGIN"))
+	if err1 == nil && err2 == nil && (isData || isPEM) {
 		v.values, v.base64 = [2]string{string(first), string(second)}, true
 	}
 	return v
@@ -88,7 +90,8 @@ func (f *secretFinder) find(differences []difference) (_ difference, ok bool) {
 		}
 		o := f.objects[v.object]
 		if !f.generates(o, v.key) {
-			from.secret.Copies = append(from.secret.Copies, bundle.Copy{Key: from.key, To: f.field(v.difference), Base64: v.base64})
+			from.secret.Copies = append(from.secret.Copies,
+				bundle.Copy{Key: from.key, To: f.field(v.difference), Base64: v.base64})
 		}
 		f.objects[v.object] = o.Without(v.path)
 	}

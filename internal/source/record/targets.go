@@ -18,7 +18,8 @@ func eachTarget(objects []manifest.Object, index int, p Parameter, visit func(i 
 	for _, t := range p.Targets {
 		matched := false
 		for i, o := range objects {
-			if o.Kind() != t.Kind || cmp.Or(t.Name, o.Name()) != o.Name() || cmp.Or(t.Namespace, o.Namespace()) != o.Namespace() {
+			if o.Kind() != t.Kind || cmp.Or(t.Name, o.Name()) != o.Name() ||
+				cmp.Or(t.Namespace, o.Namespace()) != o.Namespace() {
 				continue
 			}
 			_, found := o.Lookup(t.Path)
@@ -97,7 +98,8 @@ func replaceWord(text, word, with string) string {
 		}
 		return ""
 	}
-	pattern := regexp.QuoteMeta(bundle.PlaceholderPrefix) + `[^}]*\}|` + edge(word[0]) + regexp.QuoteMeta(word) + edge(word[len(word)-1])
+	pattern := regexp.QuoteMeta(bundle.PlaceholderPrefix) + `[^}]*\}|` +
+		edge(word[0]) + regexp.QuoteMeta(word) + edge(word[len(word)-1])
 	return regexp.MustCompile(pattern).ReplaceAllStringFunc(text, func(match string) string {
 		if match == word {
 			return with
@@ -125,7 +127,9 @@ func (r *recorder) targetChanges(plain []manifest.Object) (changes []bundle.Chan
 		if err != nil {
 			return nil, err
 		}
-		changes = append(changes, bundle.Change{When: []bundle.Condition{{Parameter: p.Name}}, Edits: manifest.Diff(r.Objects, after, nil)})
+		changes = append(changes, bundle.Change{
+			When: []bundle.Condition{{Parameter: p.Name}}, Edits: manifest.Diff(r.Objects, after, nil),
+		})
 	}
 	return changes, nil
 }

@@ -16,7 +16,8 @@ func split(whole kube.Range, at []kube.Version) (spans []kube.Interval) {
 	at = slices.Compact(slices.SortedFunc(slices.Values(at), kube.Version.Compare))
 	for _, span := range whole {
 		for _, v := range at {
-			if v.Minor > kube.OldestMinor && v.Compare(span.From) > 0 && (span.Before.IsZero() || v.Compare(span.Before) < 0) {
+			if v.Minor > kube.OldestMinor && v.Compare(span.From) > 0 &&
+				(span.Before.IsZero() || v.Compare(span.Before) < 0) {
 				spans = append(spans, kube.Interval{From: span.From, Before: v})
 				span.From = v
 			}
@@ -60,17 +61,20 @@ func (r *recorder) variants(ctx context.Context, plain []manifest.Object) ([]Var
 		span := spans[len(spans)-1]
 		spans = spans[:len(spans)-1]
 		m, field, err := r.modelFor(ctx, span, current)
-		if finer := split(kube.Range{span}, everyMinor()); (field != "" || isRefusal(err)) && len(finer) > 1 && r.uses.Kubernetes {
+		finer := split(kube.Range{span}, everyMinor())
+		if (field != "" || isRefusal(err)) && len(finer) > 1 && r.uses.Kubernetes {
 			spans = append(spans, finer...)
 			continue
 		}
 		switch {
 		case field != "" && span.Before.IsZero() && len(spans) > 0:
-			r.notef("%s writes the Kubernetes version into %s, so it is offered only before %s", r.name(), field, span.From.MinorOnly())
+			r.notef("%s writes the Kubernetes version into %s, so it is offered only before %s",
+				r.name(), field, span.From.MinorOnly())
 			continue
 		case field != "":
-			return nil, fmt.Errorf("%s writes the exact Kubernetes version into %s, which would take a variant for each "+
-				"patch release: set what it uses the version for, such as an image's tag, in a values file", r.name(), field)
+			return nil, fmt.Errorf("%s writes the exact Kubernetes version into %s, which would take a variant for "+
+				"each patch release: set what it uses the version for, such as an image's tag, in a values file",
+				r.name(), field)
 		case isRefusal(err):
 			refused, refusal = refused.Union(kube.Range{span}), err
 			continue
