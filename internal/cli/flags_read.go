@@ -151,15 +151,6 @@ func (f *readFlags) open(ctx context.Context, a *app) (*reader, error) {
 	return f.trustFlags.open(ctx, a, address)
 }
 
-// fetch returns the bundle that ADDON@VERSION names: of several variants, the last.
-func (f *readFlags) fetch(ctx context.Context, a *app, ref string) (*bundle.Bundle, error) {
-	variants, err := f.fetchVariants(ctx, a, ref)
-	if err != nil {
-		return nil, err
-	}
-	return variants[len(variants)-1], nil
-}
-
 // describe returns what packing ADDON@VERSION gave.
 func (f *readFlags) describe(ctx context.Context, a *app, ref string) (*pack.Result, error) {
 	bundles, err := f.fetchVariants(ctx, a, ref)

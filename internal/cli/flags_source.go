@@ -99,11 +99,7 @@ func (f *sourceFlags) load(ctx context.Context, a *app, from *readFlags, arg str
 		if o := f.opts; o.Name != "" || o.Version != "" || o.Kubernetes != "" || len(o.Requires) > 0 {
 			return nil, usagef("--name, --version, --kubernetes and --requires describe a source, and %s is published already", arg)
 		}
-		b, err := from.fetch(ctx, a, arg)
-		if err != nil {
-			return nil, err
-		}
-		return pack.Describe(b)
+		return from.describe(ctx, a, arg)
 	}
 	if _, err := os.Lstat(arg); errors.Is(err, fs.ErrNotExist) && bundle.CheckName(arg) == nil && filepath.Ext(arg) == "" {
 		return nil, fmt.Errorf("%s: no such file or directory; a bundle in a catalog is named with its version, as in %[1]s@1.2.3", arg)

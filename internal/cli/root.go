@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"bundlectl.dev/internal/buildinfo"
+	"bundlectl.dev/internal/flagcheck"
 )
 
 // app is what every command shares: the streams and the global flags.
@@ -80,6 +81,11 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the program at once
 	root := NewRoot(stdin, stdout, stderr)
+	if cmd, _, err := root.Find(args); err == nil && cmd.Runnable() {
+		if err := flagcheck.Repeated(args, cmd.Flags(), cmd.InheritedFlags(), cmd.PersistentFlags()); err != nil {
+			return reportError(stderr, cmd, err)
+		}
+	}
 	root.SetArgs(args)
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {

@@ -41,6 +41,9 @@ func TestListsAndFlagsAreReadAsMeant(t *testing.T) {
 	}
 	sh.Run("bundlectl", "render", "--lock", "huge").Fails(1, "larger than 8 MiB")
 
+	sh.Run("bundlectl", "resolve", "app", "--kubernetes", "1.31", "--channel", "alpha", "--channel=stable").
+		Fails(2, "--channel is given twice")
+	sh.Run("bundlectl", "-o", "json", "channel", "show", "stable", "-otext").Fails(2, "--output is given twice")
 	sh.Ctl("resolve", "app", "--kubernetes", "1.31", "--kubernetes=1.31")
 	sh.Run("bundlectl", "render", "app", "--set", "a=1", "--set", "a=2").Fails(2, "two values")
 	sh.Run("bundle-operator", "--resync", "1m", "--resync", "2m").Fails(2, "--resync is given twice")

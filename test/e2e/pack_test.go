@@ -61,7 +61,7 @@ func TestPackWritesNothingForBadInput(t *testing.T) {
 	}
 	pack("bad.yaml").Fails(1, `bad.yaml:5: duplicate key "kind"`)
 	pack("good.yaml", "--kubernetes=<1.21").Fails(1, "good.yaml:1: ", "batch/v1")
-	pack("good.yaml", "--name=Tick").Fails(2, `--name: name "Tick"`)
+	sh.Run("bundlectl", "pack", "good.yaml", "--version=1", "--name=Tick").Fails(2, `--name: name "Tick"`)
 	pack("good.yaml", "--out=good.yaml").Fails(1, "would replace a manifest")
 	pack("good.yaml", "--out=nowhere/tick.tar").Fails(1, "nowhere")
 	pack("good.yaml", "--out="+os.DevNull).OK()
