@@ -9,6 +9,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -64,6 +65,12 @@ func Run(ctx context.Context, from, to store.Store, opts Options) (*Report, erro
 		r = newRun(from, to, opts)
 		return r.do(ctx)
 	})
+	if errors.Is(err, errUnpruned) {
+		opts.Prune = false
+		r = newRun(from, to, opts)
+		r.warnf("%v", err)
+		err = r.do(ctx)
+	}
 	switch {
 	case err != nil:
 		return nil, err

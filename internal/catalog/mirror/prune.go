@@ -1,8 +1,10 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -180,7 +182,11 @@ func (r *run) removeFiles(ctx context.Context, paths []string) error {
 
 func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 	reg := r.to.registry
-	if err := reg.DeleteChannels(ctx, out.channels); err != nil {
+	err := reg.DeleteChannels(ctx, out.channels)
+	if errors.Is(err, store.ErrCannotDelete) && r.mode.prune {
+		// A channel that stays needs its content, so the receipt must list it all again.
+		return cmp.Or(r.begin(ctx), fmt.Errorf("%w: %w", errUnpruned, err))
+	} else if err != nil {
 		return err
 	}
 	kept := map[string]map[digest.Digest]bool{}
@@ -190,7 +196,7 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 		}
 		kept[repo][d] = true
 	}
-	err := parallel.Each(ctx, out.tags, concurrency, func(ctx context.Context, t repoTag) error {
+	err = parallel.Each(ctx, out.tags, concurrency, func(ctx context.Context, t repoTag) error {
 		// A tag goes only with its manifest, which a tag that stays may share.
 		d, err := reg.Tag(ctx, t.repo, t.tag)
 		if err == nil && !kept[t.repo][d.Digest] {
@@ -198,7 +204,10 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 		}
 		return ignore(err, store.ErrNotFound)
 	})
-	if err != nil {
+	if errors.Is(err, store.ErrCannotDelete) {
+		r.warnf("what was to be pruned is still in the registry: %v", err)
+		return nil
+	} else if err != nil {
 		return err
 	}
 	var emptied []string
@@ -209,6 +218,8 @@ func (r *run) removeFromRegistry(ctx context.Context, out *removals) error {
 	}
 	return reg.DeleteAddons(ctx, sorted(emptied))
 }
+
+var errUnpruned = errors.New("nothing was pruned")
 
 var errMadeRoom = errors.New("what was to be pruned is removed")
 

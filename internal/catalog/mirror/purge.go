@@ -63,7 +63,7 @@ func (r *run) deletePurged(ctx context.Context, p *plan) error {
 			}
 		}
 		err := purger.DeleteVersion(ctx, item.Repository, own.Name, own.Descriptor(), blobs)
-		if errors.Is(err, store.ErrStillStored) {
+		if errors.Is(err, store.ErrStillStored) || errors.Is(err, store.ErrCannotDelete) {
 			r.warnf("%s was purged: %v", item.Name, err)
 		} else if err != nil {
 			return fmt.Errorf("delete %s, which was purged, from %s: %w", item.Name, r.to, err)
