@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/buildinfo"
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/flagcheck"
@@ -76,6 +77,8 @@ func NewCommand() *cobra.Command {
 		"Policy `file` that limits sources and binds keys to catalogs ($BUNDLECTL_POLICY)")
 	f.StringVar(&opts.Network.CAFile, "ca-file", os.Getenv("BUNDLECTL_CA_FILE"),
 		"`file` of CA certificates to trust as well ($BUNDLECTL_CA_FILE)")
+	f.DurationVar(&opts.Network.IdleTimeout, "idle-timeout", transport.DefaultIdleTimeout,
+		"give up on a catalog's host that sends nothing for this `time`")
 	return cmd
 }
 

@@ -138,6 +138,8 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 		"`file` with a token or USER:PASSWORD for an http(s) catalog ($BUNDLECTL_CREDENTIALS holds the same)")
 	f.BoolVar(&cfg.Upstream.PlainHTTP, "plain-http", cfg.Upstream.PlainHTTP,
 		"speak plain HTTP to a registry that is not on loopback")
+	f.Var(&cfg.Upstream.IdleTimeout, "upstream-idle-timeout",
+		"how long the catalog's host may send nothing (default 30s)")
 
 	p := &cfg.Prometheus
 	text(&p.URL, "prometheus", "show the fleet on the web pages, from Prometheus, Thanos or Mimir at this `URL`")
@@ -156,7 +158,7 @@ func newFlags(cfg *Config) *pflag.FlagSet {
 	text(&cfg.LogFormat, "log-format", "log `format`: text or json")
 	f.Bool("version", false, "print the version")
 	f.BoolP("help", "h", false, "print this help")
-	for _, name := range []string{"refresh", "allow-expired-for", "shutdown-delay"} {
+	for _, name := range []string{"refresh", "allow-expired-for", "shutdown-delay", "upstream-idle-timeout"} {
 		f.Lookup(name).DefValue = "" // "0s" would read as a setting
 	}
 	return f

@@ -92,6 +92,8 @@ type Upstream struct {
 	CredentialsFile string `json:"credentialsFile,omitempty"`
 	// PlainHTTP speaks HTTP to a registry that is not on loopback.
 	PlainHTTP bool `json:"plainHTTP,omitempty"`
+	// IdleTimeout is how long the catalog's host may send nothing. The default is 30s.
+	IdleTimeout Duration `json:"idleTimeout,omitempty"`
 }
 
 // DefaultConfig returns the settings of a server that is given only a catalog.

@@ -16,7 +16,8 @@ func (c *Config) catalogOptions() (catalog.Options, error) {
 	up := c.Upstream
 	opts := catalog.Options{
 		CAFile: up.CAFile, CertFile: up.ClientCert, KeyFile: up.ClientKey, PlainHTTP: up.PlainHTTP,
-		Retries: 2, // a client is waiting, or else the next refresh asks again
+		IdleTimeout: time.Duration(up.IdleTimeout),
+		Retries:     2, // a client is waiting, or else the next refresh asks again
 	}
 	var err error
 	if c.Policy != "" {
