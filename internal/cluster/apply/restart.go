@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"bundlectl.dev/internal/cluster/fields"
 	"bundlectl.dev/pkg/manifest"
@@ -73,6 +74,9 @@ func (o *object) changedKeysIn(field string, live *unstructured.Unstructured) (k
 	for _, f := range fields.Compare(o.want, live).Find("/" + field + "/*") {
 		if !f.InLive && o.adopt && f.Key == o.caKey() {
 			continue // it is added only to remember the CA, and the pods have done without
+		}
+		if !f.InWant && o.left.Has(fieldpath.MakePathOrDie(field, f.Key)) {
+			continue
 		}
 		ours := f.Manager(isOurManager) != ""
 		removed := !f.InWant && f.Manager(func(manager string) bool { return !o.givesUp(manager) }) == ""
