@@ -15,6 +15,7 @@ import (
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/parallel"
+	"bundlectl.dev/internal/base/shell"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/source/pack"
 	"bundlectl.dev/pkg/bundle"
@@ -102,11 +103,11 @@ func (f *pushFlags) split(args []string) (sources []string, address string, err 
 	}
 	if i := slices.IndexFunc(sources, isCatalog); i >= 0 {
 		return nil, "", usagef("%s is a catalog, not a source: write \"bundlectl push SOURCE... "+
-			"%[1]s --channel CHANNEL\"", sources[i])
+			"%s --channel CHANNEL\"", sources[i], shell.Quote(sources[i]))
 	}
 	if address = cmp.Or(address, flagOrEnv(f.catalog, "CATALOG")); address == "" {
 		return nil, "", usagef("the last argument must be the catalog, as in \"bundlectl push %s ./catalog\"; "+
-			"or pass --catalog, or set BUNDLECTL_CATALOG", last)
+			"or pass --catalog, or set BUNDLECTL_CATALOG", shell.Quote(last))
 	}
 	return sources, address, nil
 }

@@ -139,7 +139,8 @@ func (rel *release) refuseTwins(release *helm.Release, orphans []Ref) error {
 	}
 	for _, o := range rel.objects {
 		for _, orphan := range orphans {
-			renamed := ours != release.Name && strings.Contains(orphan.Name, release.Name)
+			_, suffix, hasName := strings.Cut(orphan.Name, release.Name)
+			renamed := ours != release.Name && hasName && strings.HasSuffix("-"+o.Name, suffix)
 			moved := orphan.Name == o.Name && orphan.Namespace != o.Namespace
 			if o.live == nil && o.Kind == orphan.Kind && (renamed || moved) {
 				return fmt.Errorf("%w: this would create %s beside %s of %s; pack the chart with that release's name "+

@@ -1,11 +1,13 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -120,9 +122,18 @@ func (r *run) checkRemovable(ctx context.Context, leaving []*Inventory) error {
 	return nil
 }
 
+// afterAdmissionEnds makes a write of a deletion. The add-on's webhooks and policies
+// are the first to go, but the API server goes on applying them for a moment.
+func afterAdmissionEnds(ctx context.Context, write func() error) error {
+	var deadline time.Time
+	return retryWhile(ctx, func(err error) bool {
+		deadline = cmp.Or(deadline, time.Now().Add(3*time.Second))
+		return (isWebhookDown(err) || strings.Contains(err.Error(), " denied ")) && time.Now().Before(deadline)
+	}, write)
+}
+
 func (r *run) removeOne(ctx context.Context, inv *Inventory, result *Result) error {
-	direct := func(_ context.Context, write func() error) error { return write() } // admission objects are the first to go
-	err := r.removeWithHooks(ctx, &pruner{run: r, inv: inv, result: result, admit: direct})
+	err := r.removeWithHooks(ctx, &pruner{run: r, inv: inv, result: result, admit: afterAdmissionEnds})
 	if err == nil && !r.DryRun {
 		err = r.deleteSnapshot(ctx, inv)
 	}

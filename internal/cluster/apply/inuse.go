@@ -101,13 +101,8 @@ func (rel *release) readRollout(ctx context.Context) (*rollout, error) {
 		}
 	}
 	r := &rollout{}
-	listed := map[string]bool{}
-	for _, w := range slices.Concat(current, dropped) {
-		if listed[w.Namespace] {
-			continue
-		}
-		listed[w.Namespace] = true
-		pods, err := rel.listPods(ctx, w.Namespace)
+	for _, namespace := range rel.podNamespaces() {
+		pods, err := rel.listPods(ctx, namespace)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
@@ -118,6 +113,17 @@ func (rel *release) readRollout(ctx context.Context) (*rollout, error) {
 		r.pods = slices.DeleteFunc(r.pods, func(pod corev1.Pod) bool { return podOf(dropped)(pod) && !podOf(current)(pod) })
 	}
 	return r, nil
+}
+
+// podNamespaces returns those of the add-on's workloads, and of what it drops that a pod could use.
+func (rel *release) podNamespaces() (namespaces []string) {
+	for _, e := range rel.inv.Objects {
+		if e.Namespace != "" && (e.isWorkload() || e.isPodInput() && rel.byID[e.ID()] == nil) {
+			namespaces = append(namespaces, e.Namespace)
+		}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
 }
 
 func podOf(workloads []*workload) func(corev1.Pod) bool {
