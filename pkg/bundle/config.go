@@ -52,6 +52,8 @@ type Metadata struct {
 	ExtraImages []string `json:"extraImages,omitempty"`
 	// NotImages lists what scanning takes for images, and is neither mirrored nor relocated.
 	NotImages []string `json:"notImages,omitempty"`
+	// OptionalFields lists the gated fields that a cluster may drop.
+	OptionalFields []string `json:"optionalFields,omitempty"`
 	// Variant is the part of the declared range that this bundle is offered on,
 	// where its version has other manifests for other Kubernetes versions.
 	Variant string `json:"variant,omitempty"`
@@ -60,6 +62,9 @@ type Metadata struct {
 	// Provenance is absent where the source was local manifests alone.
 	Provenance *Provenance `json:"provenance,omitempty"`
 }
+
+// Inference returns the options with which the bundle's range is inferred.
+func (m Metadata) Inference() kube.Options { return kube.Options{OptionalFields: m.OptionalFields} }
 
 // RewriteImages replaces each of the bundle's images in objects with to(image), in place.
 func (m Metadata) RewriteImages(objects []manifest.Object, to func(ref string) string) {
@@ -99,6 +104,7 @@ func (c Config) Same(o Config) bool {
 	return c.YAMLDigest == o.YAMLDigest && c.Variant == o.Variant && c.Plan.Equal(o.Plan) &&
 		c.Name == o.Name && c.Version == o.Version && c.Description == o.Description &&
 		c.Kubernetes == o.Kubernetes && c.UpgradeFrom == o.UpgradeFrom &&
+		slices.Equal(c.OptionalFields, o.OptionalFields) &&
 		slices.Equal(c.Requires, o.Requires) && slices.Equal(c.ExtraImages, o.ExtraImages) && slices.Equal(c.NotImages, o.NotImages)
 }
 
@@ -133,6 +139,7 @@ func (m Metadata) normalized() (Metadata, error) {
 	if m.Requires, err = normalizedRequirements(m.Name, m.Requires); err != nil {
 		return m, err
 	}
+	m.OptionalFields = sortedSet(m.OptionalFields)
 	m.ExtraImages, m.NotImages = sortedSet(m.ExtraImages), sortedSet(m.NotImages)
 	for _, ref := range m.ExtraImages {
 		if _, err := manifest.ParseImage(ref); err != nil {

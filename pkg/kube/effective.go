@@ -50,6 +50,12 @@ func (o Options) Effective(declared string, objects []manifest.Object) (Compatib
 			return Compatibility{}, emptyError{gated.explainEmpty(declared, claimed)}
 		}
 	}
+	for _, keys := range o.OptionalFields {
+		if !in.usedOptional[keys] {
+			c.Warnings = append(c.Warnings, fmt.Sprintf("optionalFields %q matches no field that a cluster would drop, "+
+				"and still accept its object", keys))
+		}
+	}
 	for _, l := range in.Dropped {
 		if !c.Effective.Intersect(l.Range).Equal(c.Effective) {
 			c.Dropped = append(c.Dropped, l)

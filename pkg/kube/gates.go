@@ -98,8 +98,12 @@ var indispensable = []string{
 
 // mayDrop reports whether the objects work where a cluster drops the field at the present path.
 func (in *inspector) mayDrop(name string, value any) bool {
-	if harmless, isHint := hints[name]; isHint && (harmless == nil || harmless == value) {
-		return true
+	optional := false
+	for _, keys := range in.options.OptionalFields {
+		if !slices.Contains(indispensable, name) && in.path.endsWith(keys) {
+			optional, in.usedOptional[keys] = true, true
+		}
 	}
-	return !slices.Contains(indispensable, name) && slices.ContainsFunc(in.options.OptionalFields, in.path.endsWith)
+	harmless, isHint := hints[name]
+	return optional || isHint && (harmless == nil || harmless == value)
 }

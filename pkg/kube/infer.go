@@ -39,6 +39,8 @@ type inspector struct {
 	causes   []manifest.Object // the object behind each limit
 	reported map[finding]bool
 	unsaid   int
+	// usedOptional holds the optional fields that have matched.
+	usedOptional map[string]bool
 
 	object manifest.Object
 	path   fieldPath
@@ -62,7 +64,10 @@ type scope struct {
 }
 
 func (o Options) inspect(objects []manifest.Object) *inspector {
-	in := &inspector{Inference: Inference{Range: Any()}, table: lifecycle(), options: o, reported: map[finding]bool{}}
+	in := &inspector{
+		Inference: Inference{Range: Any()}, table: lifecycle(), options: o,
+		reported: map[finding]bool{}, usedOptional: map[string]bool{},
+	}
 	defined := map[groupKind]bool{}
 	for _, object := range objects {
 		if object.IsCRD() {

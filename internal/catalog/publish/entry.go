@@ -35,7 +35,8 @@ func fitOf(b *bundle.Bundle, declared string, gates ...string) (channel.Fit, err
 	if err != nil {
 		return channel.Fit{}, fmt.Errorf("%s: %w", pickOf(b), err)
 	}
-	opts := kube.Options{FeatureGates: gates}
+	opts := b.Config.Inference()
+	opts.FeatureGates = gates
 	c, err := opts.Effective(declared, objects)
 	if errors.Is(err, kube.ErrEmptyRange) {
 		c.Limits = opts.Infer(objects).Limits

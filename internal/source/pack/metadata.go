@@ -26,6 +26,7 @@ func (r *reader) declare(f *specFile) (err error) {
 		r.meta = bundle.Metadata{
 			Name: f.Name, Version: f.Version, Description: norm.NFC.String(f.Description), Kubernetes: f.Kubernetes,
 			UpgradeFrom: f.UpgradeFrom, Requires: f.Requires, ExtraImages: f.Images, NotImages: f.NotImages,
+			OptionalFields: f.OptionalFields,
 		}
 		r.parse = f.parser()
 		r.spec, exclude = *f, slices.Concat(f.Exclude, exclude)

@@ -137,7 +137,7 @@ func Describe(b *bundle.Bundle) (*Result, error) {
 
 // describe takes the bundle's objects in every form.
 func describe(b *bundle.Bundle, all []manifest.Object) (*Result, error) {
-	compatibility, err := kube.Effective(b.Config.Kubernetes, all)
+	compatibility, err := b.Config.Inference().Effective(b.Config.Kubernetes, all)
 	if err != nil {
 		return nil, err
 	}

@@ -276,17 +276,14 @@ func TestInitWritesASpecThatPacks(t *testing.T) {
 	}
 }
 
-func TestSlipsThatAServerWouldRefuseAreWarnedOf(t *testing.T) {
-	result := mustPack(t, files{"a.yaml": configMap("Settings") + "  labels: {version: 1.10, fine: '1'}\ndata: {debug: yes}\n---\n" +
-		"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\nspec:\n  replicas: '2'\n" +
-		"  template: {spec: {containers: [{name: c, image: 'ko://app', args: [--port, 80], env: [{name: A, value: 1}], livenessProbe: {httpGet: {port: web}}}]}}\n",
+func TestOddNamesAndImagesAreWarnedOf(t *testing.T) {
+	result := mustPack(t, files{"a.yaml": configMap("Settings") + "---\n" +
+		"apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: d}\n" +
+		"spec: {template: {spec: {containers: [{name: c, image: 'ko://app'}]}}}\n",
 	}.write(t), named)
 	warnings := result.Compatibility.Warnings
-	for i, want := range []string{
-		"metadata.name must be a lower-case", "metadata.labels.version must be a string", "data.debug must be a string",
-		`a.yaml:8: Deployment "d": spec.replicas must be a number`, "args[1] must be a string", "env[0].value must be a string", "image is not listed",
-	} {
-		if len(warnings) != 7 || !strings.Contains(warnings[i], want) {
+	for i, want := range []string{"metadata.name must be a lower-case", "containers[0].image is not listed"} {
+		if len(warnings) != 2 || !strings.Contains(warnings[i], want) {
 			t.Fatalf("want %q in %q", want, warnings)
 		}
 	}

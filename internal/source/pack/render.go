@@ -11,6 +11,7 @@ import (
 
 	"bundlectl.dev/internal/base/parallel"
 	"bundlectl.dev/internal/source/record"
+	"bundlectl.dev/internal/source/validate"
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/kube"
 	"bundlectl.dev/pkg/manifest"
@@ -83,7 +84,7 @@ func (r *reader) build(ctx context.Context, variants []record.Variant) (*Result,
 			return nil, err
 		}
 		if len(variants) > 1 {
-			_, err = kube.Effective(v.Range.String(), all[i])
+			_, err = r.meta.Inference().Effective(v.Range.String(), all[i])
 		}
 		if err != nil {
 			unusable = err
@@ -138,6 +139,12 @@ func (r *reader) buildVariant(meta bundle.Metadata, v record.Variant, all []mani
 			warnings = append(warnings, err.Error())
 		} else if err != nil && !r.opts.Unpublished {
 			return nil, err
+		}
+		// A list's patches may yet correct an unpublished bundle.
+		if err := validate.Objects(all); err != nil && (r.opts.Draft || r.opts.Unpublished) {
+			warnings = append(warnings, strings.Split(err.Error(), "\n")...)
+		} else if err != nil {
+			return nil, fmt.Errorf("no cluster would accept these objects:\n%w", err)
 		}
 	}
 	b, err := r.bundle(meta, v.Objects)

@@ -55,6 +55,8 @@ type Spec struct {
 	Secrets []bundle.Secret `json:"secrets,omitempty"`
 	// OptionalHooks names the pre-install hooks that a consumer of plain YAML can do without.
 	OptionalHooks []string `json:"optionalHooks,omitempty"`
+	// OptionalFields names the gated fields that a cluster may drop, each by the end of its path: hostUsers.
+	OptionalFields []string `json:"optionalFields,omitempty"`
 	// PublicSecrets names, as NAME or NAMESPACE/NAME, the Secrets that may be published although they look private.
 	PublicSecrets []string `json:"publicSecrets,omitempty"`
 	// AllowTemplates keeps what looks like an unrendered template, for an add-on that fills it in itself.

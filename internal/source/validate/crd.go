@@ -36,7 +36,7 @@ type version struct {
 func indexCRDs(objects []manifest.Object) crds {
 	all := crds{}
 	for _, o := range objects {
-		if o.IsCRD() {
+		if o.IsCRD() && (o.Get("spec", "versions") != nil || o.Get("spec", "version") != nil) {
 			key := fmt.Sprint(o.Get("spec", "group"), "/", o.Get("spec", "names", "kind"))
 			all[key] = append(all[key], readCRD(o))
 		}
@@ -53,7 +53,7 @@ func readCRD(o manifest.Object) *crd {
 	for _, item := range versions {
 		fields, _ := item.(map[string]any)
 		v := manifest.Object{Content: fields}
-		if v.Get("served") != true {
+		if v.Get("served") == false {
 			continue
 		}
 		schema := v.Get("schema", "openAPIV3Schema")
