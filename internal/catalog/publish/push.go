@@ -176,7 +176,7 @@ func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOpti
 func (u *upload) fit() (channel.Fit, error) {
 	declared := u.Bundle.Config.Kubernetes
 	if c := u.Compatibility; c != nil && u.Bundle.Config.Variant == "" {
-		return channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits}, nil
+		return channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits, Dropped: c.Dropped}, nil
 	}
 	return fitOf(u.Bundle, declared)
 }
