@@ -177,6 +177,7 @@ func (r *resolver) checkLockedEntry(l locked, entry *channel.Entry) error {
 		r.warnf("%s is the variant for Kubernetes %s: resolve the lock again to get the one for %s",
 			l.Pick, entry.Kubernetes, r.cluster.Kubernetes)
 	}
+	r.warnOfDropped(l.Name, entry.Dropped)
 	return checkRange(entry.RunsOn(), entry.Limits, r.cluster.Kubernetes)
 }
 

@@ -114,11 +114,18 @@ func (r *resolver) checkFit(a *addon.Addon) error {
 	if !r.unranged[a.Name] || version.IsZero() {
 		return nil
 	}
-	fit, err := kube.Effective(a.Bundle.Config.Kubernetes, slices.Concat(a.Objects, a.Hooks))
+	fit, err := a.Bundle.Config.Inference().Effective(a.Bundle.Config.Kubernetes, slices.Concat(a.Objects, a.Hooks))
 	if err != nil {
 		return err
 	}
+	r.warnOfDropped(a.Name, fit.Dropped)
 	return checkRange(fit.Effective, fit.Limits, version)
+}
+
+func (r *resolver) warnOfDropped(name string, dropped []kube.Limit) {
+	for _, text := range kube.DroppedOn(dropped, r.cluster.Kubernetes) {
+		r.warnf("%s: %s", name, text)
+	}
 }
 
 func checkRange(runsOn kube.Range, limits []kube.Limit, version kube.Version) error {

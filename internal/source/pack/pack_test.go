@@ -72,14 +72,14 @@ func TestSpecMeansWhatWasTypedAndFlagsOverrideIt(t *testing.T) {
 	}.write(t)
 	result := mustPack(t, filepath.Join(dir, "addon"), pack.Options{})
 	c := result.Bundle.Config
-	if got, want := fmt.Sprint(c.Metadata, c.Images, names(t, result)), "{demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] []  <nil>} [hidden:1]a b common"; got != want {
+	if got, want := fmt.Sprint(c.Metadata, c.Images, names(t, result)), "{demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] [] []  <nil> <nil>} [hidden:1]a b common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if got := result.Compatibility.Effective.String(); got != ">=1.30 <1.31" {
 		t.Errorf("the range is %s", got)
 	}
 	result = mustPack(t, filepath.Join(dir, "addon", "bundlectl.yaml"), pack.Options{Name: "other", Version: "2", Kubernetes: ">=1.20", Requires: []string{"x@^1"}, Exclude: []string{"deploy/b.*", "typo"}})
-	if got, want := fmt.Sprint(result.Bundle.Config.Metadata, names(t, result)), "{other 2.0.0 Two lines >=1.20 1.9 [base@2.10 x@^1] [hidden:1] []  <nil>}a common"; got != want {
+	if got, want := fmt.Sprint(result.Bundle.Config.Metadata, names(t, result)), "{other 2.0.0 Two lines >=1.20 1.9 [base@2.10 x@^1] [hidden:1] [] []  <nil> <nil>}a common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	requireNotes(t, result, `exclude "typo" matches no file`)
