@@ -111,7 +111,11 @@ func (r *reconciler) currentSelection(ctx context.Context, a *Addon, s *state) (
 			untouched = inv.Digest == res.replaces[chosen.Name] && (inv.Implied || !chosen.Implied)
 		}
 		if untouched && (!chosen.Implied || !slices.Contains(elsewhere, chosen.Name)) {
-			current.Addons = append(current.Addons, chosen)
+			whole, err := res.objects.expand(chosen)
+			if err != nil {
+				return nil, err
+			}
+			current.Addons = append(current.Addons, whole)
 		} else if s.err == nil {
 			s.due = time.Now()
 		}

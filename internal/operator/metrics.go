@@ -57,10 +57,10 @@ type collector struct {
 	managed, others map[string]observation
 }
 
-func (c *collector) update(change func()) {
+func (c *collector) locked(do func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	change()
+	do()
 }
 
 // Describe sends nothing, which lets a collector's metrics come and go.

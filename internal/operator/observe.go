@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -27,12 +28,25 @@ func observe(installed apply.AddonStatus) observation {
 
 // observeCluster keeps the metrics of the cluster, and of the add-ons that have no Addon.
 func (r *reconciler) observeCluster(ctx context.Context) error {
+	// A cluster that reported too soon would seem to lack add-ons. One Addon that is stuck must not hide the rest.
+	_ = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, time.Minute, true, r.hasObservedAddons)
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		if err := cmp.Or(r.observeFacts(ctx), r.observeOthers(ctx)); err != nil && ctx.Err() == nil {
+		if err := cmp.Or(r.observeOthers(ctx), r.observeFacts(ctx)); err != nil && ctx.Err() == nil {
 			r.Log.Warn("cannot read the cluster's state", "error", err)
 		}
 	}, r.Resync)
 	return nil
+}
+
+func (r *reconciler) hasObservedAddons(ctx context.Context) (all bool, _ error) {
+	var addons AddonList
+	if err := r.watcher.cache.List(ctx, &addons); err != nil {
+		return false, nil // until the cache has started
+	}
+	r.metrics.locked(func() {
+		all = !slices.ContainsFunc(addons.Items, func(a Addon) bool { return r.metrics.managed[a.Name].status == nil })
+	})
+	return all, nil
 }
 
 func (r *reconciler) observeFacts(ctx context.Context) error {
@@ -41,7 +55,7 @@ func (r *reconciler) observeFacts(ctx context.Context) error {
 		return err
 	}
 	m := r.metrics
-	m.update(func() { m.clusterID, m.kubernetes, m.contact = facts.ID, facts.Kubernetes, time.Now() })
+	m.locked(func() { m.clusterID, m.kubernetes, m.contact = facts.ID, facts.Kubernetes, time.Now() })
 	return nil
 }
 
@@ -73,7 +87,7 @@ func (r *reconciler) observeOthers(ctx context.Context) error {
 		})
 		others[inv.Name] = o
 	}
-	r.metrics.update(func() { r.metrics.others = others })
+	r.metrics.locked(func() { r.metrics.others = others })
 	return nil
 }
 

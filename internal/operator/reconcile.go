@@ -144,7 +144,7 @@ func (r *reconciler) forget(ctx context.Context, name string) {
 	}
 	r.channels.Delete(name)
 	r.watcher.watch(ctx, name, watchSet{})
-	r.metrics.update(func() { delete(r.metrics.managed, name) })
+	r.metrics.locked(func() { delete(r.metrics.managed, name) })
 }
 
 func (r *reconciler) requeueAfter(a *Addon, s *state, applyErr error) time.Duration {

@@ -44,7 +44,11 @@ func (r *reconciler) resolve(ctx context.Context, res *resolution) error {
 	}
 	res.selection, err = choose.Objects(ctx, addon.Request{List: list, SharedParameters: res.parameters}, res.cluster, sources)
 	res.blobs = source.used
-	return withHint(err)
+	if err != nil {
+		return withHint(err)
+	}
+	res.objects, err = compact(res.selection)
+	return err
 }
 
 // withHint names the field of the spec that mends an error.

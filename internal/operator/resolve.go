@@ -54,6 +54,7 @@ type resolution struct {
 
 	// These may be read once done is closed.
 	selection *addon.Selection
+	objects   compactObjects
 	channel   *channel.Channel
 	blobs     map[digest.Digest][]byte
 	positions positions
@@ -209,6 +210,8 @@ func (r *reconciler) accept(ctx context.Context, a *Addon, s *state) error {
 	status.Warnings, status.Sequence = res.selection.Warnings, 0
 	if res.channel != nil {
 		status.Sequence = res.channel.Head.Sequence
+	} else {
+		status.Yanked = ""
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func (r *reconciler) report(ctx context.Context, before, a *Addon, s *state, res
 	r.setCondition(a, syncCondition(a, resolveErr, cmp.Or(applyErr, err)))
 	if found != nil { // else the last observation goes stale, as it should
 		o := observeAddon(a, s, found.Addons[0], applyErr)
-		r.metrics.update(func() { r.metrics.managed[a.Name] = o })
+		r.metrics.locked(func() { r.metrics.managed[a.Name] = o })
 	}
 	if equality.Semantic.DeepEqual(before.Status, *status) {
 		return nil

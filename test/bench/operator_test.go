@@ -26,8 +26,12 @@ func BenchmarkOperator(b *testing.B) {
 	var addons string
 	for _, pick := range resolution.Addons {
 		spec := fmt.Sprintf("catalog: %q, interval: 10s", url)
-		if pick.Name == "dashboard" {
+		switch pick.Name {
+		case "dashboard":
 			spec += `, version: "<3.0.0-0"` // the corpus has no cert-manager
+		case "kube-prometheus": // which has some objects of kube-state-metrics and metrics-server
+			spec += `, patches: [{patch: '{apiVersion: v1, kind: Any, metadata: {name: any}, $patch: delete}',
+  target: {kind: 'ClusterRole.*|APIService', name: 'kube-state-metrics|system:aggregated-metrics-reader|v1beta1.*'}}]`
 		}
 		addons += fmt.Sprintf("---\n{apiVersion: bundlectl.dev/v1, kind: Addon, metadata: {name: %s}, spec: {%s}}\n",
 			pick.Name, spec)
@@ -37,6 +41,11 @@ func BenchmarkOperator(b *testing.B) {
 	probes := testenv.FreeAddr(b)
 	cmd := sh.Command("bundle-operator", "--metrics-listen=", "--probe-listen", probes)
 	operator := testenv.Start(b, cmd, testenv.Answers("http://"+probes+"/readyz", http.StatusOK))
+	defer func() {
+		if b.Failed() {
+			b.Log(sh.Run("kubectl", "get", "addons", "-o", "custom-columns=NAME:.metadata.name,ERRORS:.status.errors"))
+		}
+	}()
 	testenv.Eventually(b, "every Addon to be synced", func() bool {
 		time.Sleep(time.Second)
 		synced := sh.Run("kubectl", "get", "addons", "-o", `jsonpath={..conditions[?(@.type=="Synced")].status}`).Stdout

@@ -76,7 +76,7 @@ func (rel *release) planHooks(context.Context) error {
 
 func (rel *release) operation(last *hooks.Progress) hooks.Operation {
 	versions := []string{rel.inv.Version, rel.inv.Applying}
-	if last != nil && len(last.Pending) > 0 {
+	if last != nil {
 		versions = append(versions, versionOf(last.Target))
 	}
 	isNewer := func(version string) bool {
