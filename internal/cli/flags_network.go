@@ -66,12 +66,11 @@ func (n *network) catalogOptions() (catalog.Options, error) {
 		return *n.loaded, nil
 	}
 	opts := catalog.Options{
-		CAFile:        flagOrEnv(n.caFile, "CA_FILE"),
-		CertFile:      flagOrEnv(n.certFile, "CLIENT_CERT"),
-		KeyFile:       flagOrEnv(n.keyFile, "CLIENT_KEY"),
-		PlainHTTP:     n.plainHTTP,
-		StandardTypes: n.standardTypes,
-		Notify:        n.notify,
+		CAFile:    flagOrEnv(n.caFile, "CA_FILE"),
+		CertFile:  flagOrEnv(n.certFile, "CLIENT_CERT"),
+		KeyFile:   flagOrEnv(n.keyFile, "CLIENT_KEY"),
+		PlainHTTP: n.plainHTTP,
+		Notify:    n.notify,
 	}
 	var err error
 	if text := flagOrEnv(n.idleTimeout, "IDLE_TIMEOUT"); text != "" {
@@ -120,7 +119,7 @@ func (n *network) openCatalog(ctx context.Context, address string, use catalog.U
 	if err != nil {
 		return nil, err
 	}
-	opts.Use = use
+	opts.Use, opts.StandardTypes = use, n.standardTypes
 	return catalog.Open(ctx, address, opts)
 }
 

@@ -40,7 +40,7 @@ func (f *sourceFlags) addPublicSecrets(cmd *cobra.Command) {
 }
 
 func (f *sourceFlags) addConfigType(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.opts.StandardConfigType, "standard-config-type", false, "give the config an image's media type, for registries that refuse others")
+	cmd.Flags().BoolVar(&f.opts.StandardConfigType, "standard-config-type", false, "use only the media types of an image, for registries that refuse others")
 }
 
 func (f *sourceFlags) addMetadata(cmd *cobra.Command) {
@@ -88,7 +88,11 @@ func (f *sourceFlags) options(a *app) (opts pack.Options, err error) {
 	if opts.Fetch.ChartSources, err = fetch.ParseProxies(proxies); err != nil {
 		return opts, usagef("--chart-source: %w", err)
 	}
+	a.standardTypes = opts.StandardConfigType
 	opts.Fetch.HTTP, opts.Fetch.Policy, err = a.httpClient()
+	if err == nil {
+		opts.Fetch.IdleTimeout = a.loaded.IdleTimeout
+	}
 	return opts, err
 }
 

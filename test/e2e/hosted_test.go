@@ -27,6 +27,22 @@ func TestDoctorsAdviceGetsAPushIntoARegistryThatTakesOnlyImages(t *testing.T) {
 	sh.Ctl("verify", address)
 }
 
+func TestTheStandardConfigTypeHoldsForEveryManifest(t *testing.T) {
+	server := httptest.NewServer(hosted.New())
+	defer server.Close()
+	sh, place := testenv.NewShell(t), server.Listener.Addr().String()+"/addons"
+	sh.Write("app.yaml", "{apiVersion: v1, kind: Namespace, metadata: {name: app}}\n")
+	sh.Ctl("push", "app.yaml", "oci://"+place, "--name", "app", "--version", "1.0.0", "--channel", "stable", "--standard-config-type")
+	sh.Ctl("channel", "yank", "stable", "app@1.0.0", "--reason", "bad", "--catalog", "oci://"+place)
+	sh.Run("crane", "validate", "--remote", place+"/app:1.0.0").OK()
+	for tag := range strings.FieldsSeq(sh.Run("crane", "ls", place+"/bundlectl-channels").OK().Stdout) {
+		manifest := sh.Run("crane", "manifest", place+"/bundlectl-channels:"+tag).OK().Stdout
+		if strings.Contains(manifest, `"mediaType":"application/vnd.bundlectl`) {
+			t.Errorf("%s is %s", tag, manifest)
+		}
+	}
+}
+
 func TestASilentBucketEndsInAnErrorThatNamesTheSetting(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0") // the kernel accepts for it
 	if err != nil {

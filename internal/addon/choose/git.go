@@ -38,6 +38,7 @@ func (r *resolver) fromGit(ctx context.Context, item *addon.Item) (*bundle.Bundl
 		return nil, errors.New("a repository is fetched over https, ssh or file")
 	}
 	opts := fetch.CheckoutOptions{Ref: item.Git.Ref, Protocol: scheme, NoRedirects: r.sources.Network.Policy != nil}
+	opts.IdleTimeout = r.sources.Network.IdleTimeout
 	if r.sources.Network.CAFile != "" {
 		if opts.CAFile, err = filepath.Abs(r.sources.Network.CAFile); err != nil {
 			return nil, err

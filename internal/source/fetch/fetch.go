@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/pkg/manifest"
@@ -29,6 +30,8 @@ type Options struct {
 	AllowRemoteBases bool
 	// CAFile holds the certificates for git to trust, since it does not use HTTP.
 	CAFile string
+	// IdleTimeout is for git too.
+	IdleTimeout time.Duration
 	// ChartSources say where charts are fetched in place of their own addresses.
 	ChartSources Proxies
 	// Unsaved holds, by clean path, text to read in place of what a file holds.

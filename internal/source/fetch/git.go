@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"time"
 
 	"bundlectl.dev/internal/base/gitcmd"
 )
@@ -21,13 +22,15 @@ type CheckoutOptions struct {
 	NoLinks bool
 	// CAFile holds the certificates to trust.
 	CAFile string
+	// IdleTimeout is as in package gitcmd.
+	IdleTimeout time.Duration
 }
 
 // Checkout fills dir, which must be empty, with the files of one commit. The
 // caller decides whether the repository may be fetched.
 func Checkout(ctx context.Context, dir, repository string, opts CheckoutOptions) error {
 	git := gitcmd.Git{
-		Remote: repository, Dir: dir, CAFile: opts.CAFile, NoRedirects: opts.NoRedirects,
+		Remote: repository, Dir: dir, CAFile: opts.CAFile, NoRedirects: opts.NoRedirects, IdleTimeout: opts.IdleTimeout,
 		Flags: []string{
 			"--git-dir=.git", "--work-tree=.", "-c", "core.autocrlf=false", "-c", "core.hooksPath=" + os.DevNull,
 		},
@@ -39,7 +42,7 @@ func Checkout(ctx context.Context, dir, repository string, opts CheckoutOptions)
 	ref := cmp.Or(opts.Ref, "HEAD")
 	for _, args := range [][]string{
 		{"init", "--quiet"},
-		{"fetch", "--quiet", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", repository, ref},
+		{"fetch", "--depth=1", "--no-tags", "--no-recurse-submodules", "--", repository, ref},
 		{"checkout", "--quiet", "--detach", "FETCH_HEAD"},
 	} {
 		if _, err := git.Run(ctx, nil, args...); err != nil {

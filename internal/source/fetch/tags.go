@@ -22,7 +22,7 @@ func (r *Reader) Tags(ctx context.Context, repository string) ([]string, error) 
 		return nil, err
 	}
 	git := gitcmd.Git{
-		Remote: repository, CAFile: r.CAFile, NoRedirects: r.Policy != nil,
+		Remote: repository, CAFile: r.CAFile, NoRedirects: r.Policy != nil, IdleTimeout: r.IdleTimeout,
 		Env: []string{"GIT_ALLOW_PROTOCOL=" + address.Scheme, "GIT_TERMINAL_PROMPT=0"},
 	}
 	listing, err := git.Run(ctx, nil, "ls-remote", "--tags", "--refs", "--", repository)

@@ -52,7 +52,7 @@ func (s *Store) describe(ctx context.Context, list func(context.Context) (view, 
 		return nil, err
 	}
 	for _, tag := range tags { // sorted, so the highest stays
-		if m := headPattern.FindStringSubmatch(tag); m != nil {
+		if m := headPattern.FindStringSubmatch(tag); m != nil && channel.CheckName(m[2]) == nil {
 			v.IDs[m[2]] = m[3]
 		}
 	}

@@ -28,8 +28,8 @@ import (
 // they show its change, and before it reports success, its head.
 
 var (
-	headPattern   = regexp.MustCompile(`^(\d{12})\.([a-z][a-z0-9-]{0,62})\.([0-9a-f]{16})$`)
-	changePattern = regexp.MustCompile(`^change\.([a-z][a-z0-9-]{0,62})\.(\d{1,12})\.([0-9a-f]{16})$`)
+	headPattern   = regexp.MustCompile(`^(\d{12})\.([a-z][a-z0-9-]*)\.([0-9a-f]{16})$`)
+	changePattern = regexp.MustCompile(`^change\.([a-z][a-z0-9-]*)\.(\d{1,12})\.([0-9a-f]{16})$`)
 )
 
 const (

@@ -30,7 +30,7 @@ const (
 	minPollSize    = 16
 )
 
-var gapPattern = regexp.MustCompile(`^\d{12}\.([a-z][a-z0-9-]{0,62})\.gap$`)
+var gapPattern = regexp.MustCompile(`^\d{12}\.([a-z][a-z0-9-]*)\.gap$`)
 
 func gapTag(name string, at uint64) string { return fmt.Sprintf("%012d.%s.gap", at, name) }
 

@@ -59,9 +59,9 @@ type Remote struct {
 	sessions  map[string]func() (http.RoundTripper, error) // by repository
 
 	// What listings have shown of the registry: until when it is to be listed the
-	// plain way, in Unix nanoseconds, and that it gives every tag whatever it is asked.
+	// plain way, in Unix nanoseconds, and that it passes over no tag after a made-up one.
 	plainUntil atomic.Int64
-	neverPages atomic.Bool
+	skipsNothing atomic.Bool
 }
 
 // NewRemote returns a client for a host. It makes no request yet.

@@ -166,11 +166,14 @@ func (p *pager) readAllFresh(ctx context.Context) (listing, error) {
 	return p.listing, nil
 }
 
-// firstFresh returns the first page. In a repository that has no startTag, the
+// firstFresh returns the first page. Until the registry has shown a startTag, the
 // proof is the first tag of a plain listing.
 func (p *pager) firstFresh(ctx context.Context) (page, error) {
 	first, err := p.readFresh(ctx, "")
-	if err != nil || slices.Contains(first.tags, startTag) || (len(first.tags) > 0 && p.neverPages.Load()) {
+	if slices.Contains(first.tags, startTag) {
+		p.skipsNothing.Store(true)
+	}
+	if err != nil || (len(first.tags) > 0 && p.skipsNothing.Load()) {
 		return first, err
 	}
 	plain, err := p.read(ctx, pageAfter("", 1), 1)
@@ -182,7 +185,9 @@ func (p *pager) firstFresh(ctx context.Context) (page, error) {
 	}
 	proof := plain.tags[0]
 	if slices.Contains(first.tags, proof) {
-		p.neverPages.Store(len(plain.tags) > 1 && len(plain.tags) == len(first.tags) && !first.more)
+		if len(plain.tags) > 1 && len(plain.tags) == len(first.tags) && !first.more { // it never pages
+			p.skipsNothing.Store(true)
+		}
 		return first, nil
 	}
 	// That tag may be newer than our page, or deleted and still in a cache.
