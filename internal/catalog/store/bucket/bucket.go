@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/semaphore"
 
@@ -73,7 +72,7 @@ type Bucket struct {
 	buffers *semaphore.Weighted
 	pacer   keyPacer
 
-	probing sync.Mutex
+	probing *semaphore.Weighted
 	probed  bool
 	// flaw says how the store mishandles conditional writes, if it does.
 	flaw string
@@ -94,6 +93,7 @@ func Open(ctx context.Context, address string, opts Options) (*Bucket, error) {
 		return nil, fmt.Errorf("%s is a host and not a bucket: want s3://BUCKET/PREFIX?endpoint=https://%[1]s", u.Host)
 	}
 	b := &Bucket{address: u.Scheme + "://" + u.Host, origin: opts.Origin, buffers: semaphore.NewWeighted(bufferBytes)}
+	b.probing = semaphore.NewWeighted(1)
 	if prefix := strings.Trim(u.Path, "/"); prefix != "" {
 		if prefix == "." || !fs.ValidPath(prefix) {
 			return nil, fmt.Errorf("the prefix %q in %s has an empty, . or .. part", prefix, b.address)

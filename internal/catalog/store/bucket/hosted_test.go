@@ -2,6 +2,8 @@ package bucket_test
 
 import (
 	"bytes"
+	"crypto/md5"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -15,6 +17,7 @@ import (
 	"bundlectl.dev/internal/base/transport"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/internal/catalog/store/bucket"
+	"bundlectl.dev/internal/catalog/store/storetest"
 )
 
 // handler is a network with one host, and no socket.
@@ -31,7 +34,7 @@ func (h handler) RoundTrip(req *http.Request) (*http.Response, error) {
 func openAt(t *testing.T, address string, h handler) *bucket.Bucket {
 	client, err := transport.New(transport.Options{Base: h})
 	ok(t, err)
-	b, err := bucket.Open(t.Context(), address, bucket.Options{Client: client})
+	b, err := bucket.Open(t.Context(), address, bucket.Options{Client: client, Origin: strings.Contains(address, "origin")})
 	ok(t, err)
 	return b
 }
@@ -70,6 +73,56 @@ func TestAKeyIsWrittenOnceASecondWhereTheStoreNeedsThat(t *testing.T) {
 			}
 		})
 	}
+}
+
+// r2 is a bucket in memory that takes one attempt a second to write a key.
+func r2() handler {
+	var mu sync.Mutex
+	objects, written := map[string][]byte{}, map[string]time.Time{}
+	return func(w http.ResponseWriter, r *http.Request) {
+		time.Sleep(10 * time.Millisecond)
+		mu.Lock()
+		defer mu.Unlock()
+		key := strings.TrimPrefix(r.URL.Path, "/bkt/")
+		data, exists := objects[key]
+		etag := fmt.Sprintf("%x", md5.Sum(data))
+		switch match := r.Header.Get("If-Match"); {
+		case r.URL.Query().Has("list-type"):
+			_, _ = io.WriteString(w, "<ListBucketResult>")
+			for key := range objects {
+				if strings.HasPrefix(key, r.URL.Query().Get("prefix")) {
+					_, _ = fmt.Fprintf(w, "<Contents><Key>%s</Key></Contents>", key)
+				}
+			}
+			_, _ = io.WriteString(w, "</ListBucketResult>")
+		case r.Method != http.MethodPut && !exists:
+			s3Error(w, http.StatusNotFound, "NoSuchKey")
+		case r.Method != http.MethodPut:
+			w.Header().Set("ETag", `"`+etag+`"`)
+			w.Header().Set("Content-Length", fmt.Sprint(len(data)))
+			if r.Method == http.MethodGet {
+				_, _ = w.Write(data)
+			}
+		case time.Since(written[key]) < time.Second:
+			s3Error(w, http.StatusTooManyRequests, "TooManyRequests")
+		case (exists && r.Header.Get("If-None-Match") != "") || (match != "" && match != etag):
+			written[key] = time.Now()
+			s3Error(w, http.StatusPreconditionFailed, "PreconditionFailed")
+		default:
+			written[key] = time.Now()
+			objects[key], _ = io.ReadAll(r.Body)
+		}
+	}
+}
+
+func TestConformanceBehindR2sLimit(t *testing.T) {
+	testenv.Isolate(t)
+	hosts := 0
+	storetest.Run(t, storetest.Backend{Origin: true, Simulated: true, New: func(t *testing.T) func() store.Store {
+		hosts++
+		address, service := fmt.Sprintf("s3://bkt/origin?endpoint=r2-%d.test", hosts), r2()
+		return func() store.Store { return store.NewTree(openAt(t, address, service)) }
+	}})
 }
 
 func TestTheSDKAddsNoRetriesToTheTransports(t *testing.T) {

@@ -106,8 +106,10 @@ func (b *Bucket) ConditionalWrites(ctx context.Context) (flaw string, err error)
 // conditional reports whether the store honours conditional writes. In an
 // origin, one that does not is an error.
 func (b *Bucket) conditional(ctx context.Context) (honoured bool, err error) {
-	b.probing.Lock()
-	defer b.probing.Unlock()
+	if err := b.probing.Acquire(ctx, 1); err != nil {
+		return false, err
+	}
+	defer b.probing.Release(1)
 	if !b.probed {
 		if b.flaw, err = b.probe(ctx); err != nil {
 			return false, err

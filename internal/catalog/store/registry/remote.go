@@ -60,7 +60,7 @@ type Remote struct {
 
 	// What listings have shown of the registry: until when it is to be listed the
 	// plain way, in Unix nanoseconds, and that it passes over no tag after a made-up one.
-	plainUntil atomic.Int64
+	plainUntil   atomic.Int64
 	skipsNothing atomic.Bool
 }
 
