@@ -51,7 +51,9 @@ only where they are on by default. Use it if the channel's clusters have them on
 				opts.Kubernetes = &declared
 			}
 			if cmd.Flags().Changed("feature-gates") {
-				names, err := kube.ParseFeatureGates(slices.DeleteFunc(gates, func(g string) bool { return g == "none" }))
+				names, err := kube.ParseFeatureGates(slices.DeleteFunc(gates, func(g string) bool {
+					return g == "none"
+				}))
 				if err != nil {
 					return usagef("--feature-gates: %w", err)
 				}

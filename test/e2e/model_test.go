@@ -15,6 +15,7 @@ import (
 	"bundlectl.dev/internal/base/testenv"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/catalog/gc"
+	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
@@ -59,9 +60,8 @@ func TestRandomWritersNeverBringAYankedVersionBack(t *testing.T) {
 		p.do(m.mirrorLine())
 		p.do("verify " + p.catalog)
 		p.do("verify site")
-		if m.succeeded < 30 || len(origin.yanks) == 0 || len(site.yanks) == 0 || m.forks == 0 {
-			t.Errorf("too little happened: %d commands, %d and %d yanks seen, %d forks",
-				m.succeeded, len(origin.yanks), len(site.yanks), m.forks)
+		if m.succeeded < 30 || len(origin.yanks) == 0 || len(site.yanks) == 0 {
+			t.Errorf("too little happened: %d commands, %d and %d yanks seen", m.succeeded, len(origin.yanks), len(site.yanks))
 		}
 	})
 }
@@ -73,8 +73,8 @@ type model struct {
 	t      *testing.T
 	random *rand.Rand
 	// excused holds the entries whose requirements a recovery, which must not fail, left unmet.
-	excused          map[string]bool
-	succeeded, forks int
+	excused   map[string]bool
+	succeeded int
 
 	mu sync.Mutex
 	// unyanks is by channel and version without its build.
@@ -188,14 +188,18 @@ func (m *model) run(line string) testenv.Result {
 }
 
 func (m *model) restoreAndRecover(restore func(), origin, site *modelReader) {
+	m.do("channel sign stable") // so that there is always a change to lose
+	lost := origin.mustPoll()[1].Head.Sequence
 	m.do(m.mirrorLine())
 	restore()
 	// A pipeline that knows nothing of the restore takes the fork past the lost sequences.
 	pipeline := m.elsewhere()
-	for range 4 + m.random.IntN(6) {
-		pipeline.do("channel sign stable")
-		if _, err := origin.poll(); errors.Is(err, trust.ErrForked) {
-			m.forks++
+	for sequence := uint64(0); sequence <= lost; {
+		var report publish.Report
+		pipeline.do("channel sign stable -o json").JSON(&report)
+		sequence = report.Channels[0].Sequence
+		if _, err := origin.poll(); err == nil || sequence >= lost && !errors.Is(err, trust.ErrForked) {
+			m.t.Errorf("at sequence %d of a fork that lost %d, the reader got %v", sequence, lost, err)
 		}
 	}
 	m.try(m.mirrorLine())

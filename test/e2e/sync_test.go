@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -94,7 +95,8 @@ func TestAChannelRunsItself(t *testing.T) {
 	}
 	f.Write("shipped.yaml", f.sites[0].kubectl("get", "-n", "channel-sync", "configmap/channel-sync", "-o", `jsonpath={.data.stable\.yaml}`))
 	args := f.sites[0].kubectl("get", "-n", "channel-sync", "cronjob/channel-sync", "-o", "jsonpath={..containers[0].args[*]}")
-	f.do(args + " --file=shipped.yaml " + viaPrometheus).Notes("no add-on named heartbeat")
+	args = regexp.MustCompile(`--prometheus=\S+`).ReplaceAllLiteralString(args, viaPrometheus)
+	f.do(strings.Replace(args, "/etc/channel-sync/stable.yaml", "shipped.yaml", 1)).Notes("no add-on named heartbeat")
 }
 
 func (f *syncedFleet) writeSpec(onFailure string) {
