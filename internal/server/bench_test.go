@@ -24,7 +24,7 @@ func repeatedRequests(t testing.TB) map[string]func() {
 		"gzip":      {"Accept-Encoding": {"gzip"}},
 		"unchanged": {"If-None-Match": {s.do(appYAML).want(200).Header().Get("ETag")}},
 	} {
-		w, r := discard{http.Header{}}, httptest.NewRequest(http.MethodGet, appYAML, nil)
+		w, r := discard{http.Header{}}, httptest.NewRequest(http.MethodGet, appYAML+"?cluster=eu-1", nil)
 		r.Header = header
 		requests[name] = func() { s.ServeHTTP(w, r) }
 	}

@@ -190,6 +190,12 @@ func parseRoute(kind routes.Kind, r *request) (routes.Route, error) {
 	if err != nil || r.URL.RawQuery == "" {
 		return route, err
 	}
+	// This is the query of a polling fleet, and it needs no parser.
+	id, only := strings.CutPrefix(r.URL.RawQuery, "cluster=")
+	if only && len(id) <= routes.MaxClusterID && !strings.ContainsAny(id, "&;%+") {
+		route.Cluster = id
+		return route, nil
+	}
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
 		return route, fmt.Errorf("%w: %w", routes.ErrMalformed, err)

@@ -22,7 +22,7 @@ const (
 	partsShown = 100
 
 	// A parsed value takes hundreds of bytes, so a page counts before it parses. The
-	// largest real add-ons have a third of these.
+	// 4 MB of prometheus-operator count 120,000, and its largest CRD 24,000.
 	maxDocumentValues = 100_000
 	maxPageValues     = 600_000
 	maxPageBytes      = 32 << 20
@@ -116,6 +116,9 @@ func contentsOf(b *bundle.Bundle) (*contents, error) {
 		c.Conditions, planned = texts(cut(config.Plan.Changes, c)), config.Plan.Hooks
 	}
 	if c.TooLarge {
+		for _, h := range cut(planned, c) {
+			c.Hooks = append(c.Hooks, hook{h.Object.String(), h.Object.Hook, h.LeftOut})
+		}
 		return c, nil
 	}
 	objects, err := b.AllObjects()
