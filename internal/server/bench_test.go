@@ -33,7 +33,7 @@ func repeatedRequests(t testing.TB) map[string]func() {
 
 func TestARepeatedRequestAllocatesLittle(t *testing.T) {
 	for name, request := range repeatedRequests(t) {
-		if n := testing.AllocsPerRun(200, request); n > 4 {
+		if n := testing.AllocsPerRun(200, request); n > 1 {
 			t.Errorf("%s: %v allocations", name, n)
 		}
 	}

@@ -14,6 +14,8 @@ type request struct {
 	snap  *snapshot
 	vars  routes.Vars
 	start time.Time
+	// writer lies here so that a request makes one allocation for both.
+	writer responseWriter
 
 	ctx    context.Context
 	cancel context.CancelFunc

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
@@ -37,6 +38,8 @@ type body struct {
 	etag []string
 	key  any
 	load loader
+	// length is the Content-Length, once the body has been sent.
+	length atomic.Pointer[[]string]
 }
 
 // newResponse returns an uncompressed response whose body is cached under key.
@@ -127,7 +130,7 @@ func (s *Server) send(w http.ResponseWriter, r *request, resp *response) (err er
 		h["Content-Encoding"] = gzipEncoding
 	}
 	if !ranged {
-		h["Content-Length"] = []string{strconv.Itoa(size)}
+		h["Content-Length"] = b.contentLength(size)
 	}
 	switch {
 	case len(data) < size:
@@ -138,6 +141,13 @@ func (s *Server) send(w http.ResponseWriter, r *request, resp *response) (err er
 		_, _ = w.Write(data) // a client that hangs up is not our failure
 	}
 	return nil
+}
+
+func (b *body) contentLength(size int) []string {
+	if b.length.Load() == nil {
+		b.length.Store(&[]string{strconv.Itoa(size)})
+	}
+	return *b.length.Load()
 }
 
 func (s *Server) bodyBytes(r *request, b *body) ([]byte, error) {

@@ -117,9 +117,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	inFlight := s.inFlight.Add(1)
 	defer s.inFlight.Add(-1)
-	out := &responseWriter{ResponseWriter: w, status: http.StatusOK}
 	in := &request{Request: r, snap: s.snapshot.Load(), start: time.Now()}
 	defer in.finish()
+	in.writer = responseWriter{ResponseWriter: w, status: http.StatusOK}
+	out := &in.writer
 
 	metrics := s.metrics.unrouted
 	err := s.admit(r, inFlight)
