@@ -72,6 +72,8 @@ func refusal(err error) string {
 
 func (p pageCatalog) Held(ctx context.Context) func(channel.Pick) bool {
 	if snap := ctx.Value(snapshotKey{}).(*snapshot); snap.isMirror() {
+		ctx, cancel := context.WithTimeout(ctx, revalidateTimeout)
+		defer cancel()
 		if held, err := p.server.holdings(ctx, snap); err == nil {
 			return held.holds
 		}

@@ -148,6 +148,30 @@ func TestAVersionWithVariantsIsNamedAlone(t *testing.T) {
 	s.do("/packages/app/1.0.0/manifest.yaml").want(404, "differs by Kubernetes version", recent.Config.Version)
 }
 
+func TestAPageListsTheInstallPlanAndTheSources(t *testing.T) {
+	const config = "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}"
+	objects := must(manifest.Parse("test.yaml", []byte(config+`
+---
+{apiVersion: batch/v1, kind: Job, metadata: {name: seed, annotations: {helm.sh/hook: post-install}}}`)))(t)
+	plan := &bundle.Plan{
+		Edits: manifest.Diff(objects[:1], objects, nil),
+		Hooks: []bundle.PlannedHook{{Object: objects[1].Ref(), LeftOut: true}},
+		Changes: []bundle.Change{{
+			When:  []bundle.Condition{{AnyAPI: []string{"watch.example/v1"}}},
+			Edits: manifest.DiffObject(objects[0], objects[0].With("/metadata/labels/watched", "yes")),
+		}},
+	}
+	made := &bundle.Provenance{Sources: []bundle.Source{{Chart: "app", Version: "2.0.0"}}, Inputs: digest.FromString(""), Bundles: 1}
+	o := newOrigin(t)
+	o.push("stable", bundleOf(t, bundle.Metadata{Name: "app", Version: "1.0.0"}, config),
+		bundleOf(t, bundle.Metadata{Name: "app", Version: "2.0.0", Plan: plan, Provenance: made}, config))
+	s := newTestServer(t, o.dir)
+	s.do("/ui/stable/addons/app").want(200, "post-install", "left out of the plain manifest",
+		"if watch.example/v1 is served: changes ConfigMap", "local chart app 2.0.0")
+	s.do("/ui/stable/addons/app/diff").want(200, "In each cluster", "post-install hook", "if watch.example/v1 is served")
+	s.do("/channels/stable/1.31/app.json").want(200, "hooksLeftOut", "seed")
+}
+
 func TestPurgedContentLeavesTheCache(t *testing.T) {
 	o := newOrigin(t)
 	leaky := addon(t, "app@2.0.0", "")

@@ -53,6 +53,7 @@ type contents struct {
 	Declared string
 	Images   []string
 	CRDs     []string
+	Sources  []string
 
 	Parameters     []bundle.Parameter
 	Hooks          []hook
@@ -111,6 +112,9 @@ func contentsOf(b *bundle.Bundle) (*contents, error) {
 	c.Images, c.CRDs = cut(config.Images, c), cut(config.Provides, c)
 	c.Parameters, c.NeedsInstaller = cut(config.Parameters(), c), cut(config.NeedsInstaller(), c)
 	c.Secrets = texts(cut(config.Plan.AllSecrets(), c))
+	if config.Provenance != nil {
+		c.Sources = texts(cut(config.Provenance.Sources, c))
+	}
 	var planned []bundle.PlannedHook
 	if config.Plan != nil {
 		c.Conditions, planned = texts(cut(config.Plan.Changes, c)), config.Plan.Hooks
