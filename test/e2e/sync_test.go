@@ -90,6 +90,16 @@ func TestAChannelRunsItself(t *testing.T) {
 	f.until("the yank", func() bool { return f.try("channel sync -f stable.yaml "+viaContexts).Code == 1 })
 	f.awaitRunning(good, good, good)
 
+	// A cluster whose Addon rules a version out does not hold it back.
+	f.sites[0].kubectl("patch", "addon/app", "--type=merge", "--patch", `{"spec": {"version": "<3"}}`)
+	f.release(f.stagedVersion("4.0"))
+	f.sync(0, viaContexts)
+	for _, source := range []string{viaContexts, viaPrometheus} {
+		f.until("the first step to pass", func() bool {
+			return strings.Contains(f.try("channel sync -f stable.yaml --dry-run "+source).Stdout, "5% -> 25%")
+		})
+	}
+
 	if r := f.sites[0].Shell.Run("kubectl", "apply", "-f", testenv.Root("deploy", "channel-sync", "cronjob.yaml")).OK(); r.Stderr != "" {
 		t.Errorf("the CronJob gave warnings, as for a breach of the restricted pod standard: %s", r.Stderr)
 	}

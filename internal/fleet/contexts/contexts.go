@@ -3,6 +3,7 @@
 package contexts
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -14,6 +15,7 @@ import (
 	"bundlectl.dev/internal/cluster"
 	"bundlectl.dev/internal/cluster/apply"
 	"bundlectl.dev/internal/fleet"
+	"bundlectl.dev/pkg/bundle"
 )
 
 // concurrency is how many clusters are asked at once.
@@ -112,20 +114,30 @@ func (s *Source) read(ctx context.Context, c *fleet.Cluster, only string) error 
 	if err != nil {
 		return err
 	}
+	ranges, err := connection.AddonRanges(ctx)
+	if err != nil {
+		return err
+	}
 	for _, addon := range status.Addons {
-		c.Addons = append(c.Addons, install(addon))
+		c.Addons = append(c.Addons, install(addon, ranges[addon.Name]))
 	}
 	return nil
 }
 
-func install(addon apply.AddonStatus) fleet.Install {
+func install(addon apply.AddonStatus, versions string) fleet.Install {
+	asked, _ := bundle.ParseConstraint(versions) // the operator reports one that is invalid
+	_, pinned := asked.Exact()
 	condition := addon.Conditions[0]
 	i := fleet.Install{
 		Addon: addon.Name, Version: addon.Version, Channel: addon.Channel,
-		Health: fleet.HealthOf(condition.Reason), Reason: addon.Held, Held: addon.Held != "",
+		Health: fleet.HealthOf(condition.Reason), Reason: addon.Held, Held: addon.Held != "" || pinned,
+		Range: versions,
 	}
 	if !condition.Healthy() {
 		i.Reason = condition.Reason + ": " + condition.Message
+	}
+	if addon.Failed != nil {
+		i.FailedVersion, i.Reason = addon.Failed.Version, cmp.Or(i.Reason, addon.Failed.String())
 	}
 	return i
 }

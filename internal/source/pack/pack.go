@@ -81,9 +81,10 @@ func (r *Result) All() []*Result {
 	return r.Variants
 }
 
-// For returns the variant that is offered to a Kubernetes version, or nil.
+// For returns the variant that is offered to a Kubernetes version, or nil. A minor
+// that variants divide gets that of its first patch, as from a channel.
 func (r *Result) For(cluster kube.Version) *Result {
-	for _, variant := range slices.Backward(r.All()) {
+	for _, variant := range r.All() {
 		if own, _ := kube.ParseRange(variant.Bundle.Config.Variant); own.Overlaps(cluster) { // it was checked
 			return variant
 		}
