@@ -3,7 +3,7 @@
 export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false -gcflags=all=-dwarf=false
 
-VERSION ?= 0.1.0
+VERSION ?= 0.2.0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 DIST ?= dist
 BENCH ?= .

@@ -85,7 +85,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: operator
-        image: bundle-operator:0.1.0
+        image: bundle-operator:0.2.0
         # Two pods may share a node's ports, so only the leader listens, and there are no probes.
         args: ["--metrics-listen=:9780", "--probe-listen="]
         env:

@@ -64,7 +64,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: server
-        image: bundle-server:0.1.0
+        image: bundle-server:0.2.0
         args: ["--listen=:8080", "--log-format=json", "--shutdown-delay=5s"]
         env:
         - {name: DOCKER_CONFIG, value: /etc/docker}

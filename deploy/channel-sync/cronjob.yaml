@@ -61,7 +61,7 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           containers:
           - name: sync
-            image: bundlectl:0.1.0
+            image: bundlectl:0.2.0
             args:
             - channel
             - sync

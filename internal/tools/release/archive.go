@@ -59,7 +59,7 @@ func writeArchives(r *release) error {
 
 // commonFiles returns what every archive holds beside the programs.
 func commonFiles() (files []file, err error) {
-	for _, root := range []string{"LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "deploy", "docs", "examples", "schemas"} {
+	for _, root := range []string{"LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "deploy", "docs", "examples", "recipes", "schemas"} {
 		err := fs.WalkDir(os.DirFS("."), root, func(path string, entry fs.DirEntry, err error) error {
 			if err != nil || entry.IsDir() || strings.HasPrefix(entry.Name(), ".") || (root == "schemas" && strings.HasSuffix(path, ".go")) {
 				return err
