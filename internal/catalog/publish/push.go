@@ -141,28 +141,33 @@ func (w *Writer) upload(ctx context.Context, u *upload) error {
 
 // draftPush returns a checked draft for each channel that the uploads enter.
 func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOptions) ([]*draft, error) {
-	edits := map[string][]channel.Edit{}
+	entering := map[string][]*upload{}
 	for _, u := range uploads {
-		if len(u.Channels) == 0 {
-			continue
-		}
-		fit, err := u.fit()
-		if err != nil {
-			return nil, err
-		}
-		entry := entryOf(u.Bundle, fit)
-		entry.Rollout = opts.Rollout
 		for _, name := range u.Channels {
-			edits[name] = append(edits[name], addEdit(u.Bundle.Config.Name, entry))
+			entering[name] = append(entering[name], u)
 		}
 	}
 	var drafts []*draft
-	for _, name := range slices.Sorted(maps.Keys(edits)) {
-		base, err := w.load(ctx, name, toEdit)
+	for _, name := range slices.Sorted(maps.Keys(entering)) {
+		var addons []string
+		for _, u := range entering[name] {
+			addons = append(addons, u.Bundle.Config.Name)
+		}
+		base, err := w.load(ctx, name, toEdit, slices.Compact(slices.Sorted(slices.Values(addons)))...)
 		if err != nil {
 			return nil, err
 		}
-		d := newDraft(base, edits[name])
+		var edits []channel.Edit
+		for _, u := range entering[name] {
+			fit, err := u.fit(base)
+			if err != nil {
+				return nil, err
+			}
+			entry := entryOf(u.Bundle, fit)
+			entry.Rollout = opts.Rollout
+			edits = append(edits, addEdit(u.Bundle.Config.Name, entry))
+		}
+		d := newDraft(base, edits)
 		d.change.NewestKubernetes = newestKubernetes()
 		if err := w.check(ctx, d); err != nil {
 			return nil, err
@@ -173,7 +178,11 @@ func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOpti
 	return drafts, nil
 }
 
-func (u *upload) fit() (channel.Fit, error) {
+// fit reads the bundle's objects only if nothing else says where it runs.
+func (u *upload) fit(ch *channel.Channel) (channel.Fit, error) {
+	if e := enteredAs(ch, pickOf(u.Bundle)); e != nil {
+		return e.Fit, nil
+	}
 	declared := u.Bundle.Config.Kubernetes
 	if c := u.Compatibility; c != nil && u.Bundle.Config.Variant == "" {
 		return channel.Fit{Kubernetes: c.Effective, Declared: declared, Limits: c.Limits, Dropped: c.Dropped}, nil
