@@ -3,6 +3,7 @@ package bucket_test
 import (
 	"bytes"
 	"crypto/md5"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -31,6 +32,9 @@ func (h handler) RoundTrip(req *http.Request) (*http.Response, error) {
 	return resp, nil
 }
 
+// newHost returns a name whose rate no earlier test has had limited.
+func newHost() string { return strings.ToLower(rand.Text()) + ".test" }
+
 func openAt(t *testing.T, address string, h handler) *bucket.Bucket {
 	client, err := transport.New(transport.Options{Base: h})
 	ok(t, err)
@@ -45,7 +49,7 @@ func write(t *testing.T, b *bucket.Bucket, path string, data []byte) error {
 
 func TestAKeyIsWrittenOnceASecondWhereTheStoreNeedsThat(t *testing.T) {
 	testenv.Isolate(t)
-	for endpoint, wantRefused := range map[string]int{"account.r2.cloudflarestorage.com": 0, "r2.test": 1} {
+	for endpoint, wantRefused := range map[string]int{"account.r2.cloudflarestorage.com": 0, newHost(): 1} {
 		synctest.Test(t, func(t *testing.T) {
 			var mu sync.Mutex
 			var written time.Time
@@ -117,10 +121,8 @@ func r2() handler {
 
 func TestConformanceBehindR2sLimit(t *testing.T) {
 	testenv.Isolate(t)
-	hosts := 0
 	storetest.Run(t, storetest.Backend{Origin: true, Simulated: true, New: func(t *testing.T) func() store.Store {
-		hosts++
-		address, service := fmt.Sprintf("s3://bkt/origin?endpoint=r2-%d.test", hosts), r2()
+		address, service := "s3://bkt/origin?endpoint="+newHost(), r2()
 		return func() store.Store { return store.NewTree(openAt(t, address, service)) }
 	}})
 }
