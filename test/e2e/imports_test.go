@@ -15,7 +15,7 @@ var layers = strings.Fields(`
 	test cmd internal/tools internal/catalog/store/storetest internal/base/channeltest internal/testenv internal/base/testenv
 	internal/cli internal/operator internal/server
 	internal/fleet internal/cluster internal/addon internal/source internal/catalog
-	pkg/client internal/base/layout internal/base/transport
+	pkg/client internal/base/gitcmd internal/base/layout internal/base/transport
 	pkg/channel pkg/bundle pkg/trust pkg/kube pkg/manifest
 	internal/base internal/flagcheck internal/buildinfo schemas`)
 

@@ -52,7 +52,7 @@ func (r *retrier) send(req *http.Request) (resp *http.Response, err error) {
 				return err
 			}
 		}
-		resp, err = r.next.RoundTrip(out)
+		resp, err = r.next.RoundTrip(out) //nolint:bodyclose // closed below, or by the caller
 		if err != nil {
 			if retried > 0 && retried >= r.errorRetries(err) {
 				return retry.Final(err)

@@ -84,7 +84,7 @@ func (s *Store) poll(ctx context.Context, v view, at int, reach uint64) []string
 	}
 	end := sequenceOf(next.tags[len(next.tags)-1])
 	reached := end == math.MaxUint64 || (end > reach && time.Since(v.started) < gapsTrustedFor)
-	if next.more && !(reached && slices.IsSortedFunc(next.tags, bySequence)) {
+	if next.more && (!reached || !slices.IsSortedFunc(next.tags, bySequence)) {
 		return nil
 	}
 	return next.tags

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/catalog/store"
 	"bundlectl.dev/pkg/bundle"
 )
@@ -39,6 +40,8 @@ const (
 
 var (
 	errNeedsRealTag = errors.New("the registry lists only after a tag that exists")
+	// errNoOverlap may mean the same, or that a writer changed the tags where two pages meet.
+	errNoOverlap = errors.New("a page of tags does not follow on from the one before")
 
 	nextLink = regexp.MustCompile(`<([^>]+)>\s*;[^,]*rel="?next"?`)
 )
@@ -82,8 +85,12 @@ func (r *Remote) Tags(ctx context.Context, repo string) ([]string, error) {
 
 func (r *Remote) list(ctx context.Context, repo string) (listing, error) {
 	if r.takesMadeUpTags() {
-		l, err := r.newPager(repo).readAllFresh(ctx)
-		if !errors.Is(err, errNeedsRealTag) {
+		var l listing
+		err := retry.Policy{If: retry.Is(errNoOverlap), Attempts: 3}.Do(ctx, func() (err error) {
+			l, err = r.newPager(repo).readAllFresh(ctx)
+			return err
+		})
+		if !errors.Is(err, errNeedsRealTag) && !errors.Is(err, errNoOverlap) {
 			return l, err
 		}
 		r.plainUntil.Store(time.Now().Add(plainFor).UnixNano())
@@ -150,7 +157,7 @@ func (p *pager) readAllFresh(ctx context.Context) (listing, error) {
 			return listing{}, err
 		}
 		if !slices.Contains(current.tags, end[1]) {
-			return listing{}, errNeedsRealTag
+			return listing{}, errNoOverlap
 		}
 	}
 	if current.link != "" {
