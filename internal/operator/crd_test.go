@@ -31,7 +31,8 @@ func TestAnAddonHasTheFieldsOfAListItem(t *testing.T) {
 	}
 	want := jsonFields("", reflect.TypeOf(spec))
 	// One names a local file, and the others are for a bundle's install plan.
-	want = slices.DeleteFunc(want, regexp.MustCompile(`^\.(patches\.path|secrets\.copies|secrets\.restarts)`).MatchString)
+	want = slices.DeleteFunc(want,
+		regexp.MustCompile(`^\.(patches\.path|secrets\.copies|secrets\.restarts)`).MatchString)
 	if diff := cmp.Diff(want, jsonFields("", reflect.TypeFor[Item]())); diff != "" {
 		t.Errorf("a list's item (-) and an Addon (+) differ:\n%s", diff)
 	}

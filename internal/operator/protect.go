@@ -35,7 +35,8 @@ request.userInfo.groups.exists(g, g in ['system:nodes', 'system:serviceaccounts:
 
 // onlyRestarts holds for the edit that `kubectl rollout restart` makes.
 var onlyRestarts = strings.Join([]string{
-	"request.operation == 'UPDATE' && request.resource.group == 'apps' && has(object.spec) && has(object.spec.template)",
+	"request.operation == 'UPDATE' && request.resource.group == 'apps'",
+	"has(object.spec) && has(object.spec.template)",
 	sameExcept("metadata", "generation", "managedFields"),
 	sameExcept("spec", "template"),
 	sameExcept("spec.template", "metadata"),
@@ -45,8 +46,9 @@ var onlyRestarts = strings.Join([]string{
 
 // sameExcept returns a CEL test that an update leaves a map as it is, but for some keys.
 func sameExcept(path string, keys ...string) string {
-	return fmt.Sprintf("object.%[1]s.all(k, k in %[2]s || k in oldObject.%[1]s && object.%[1]s[k] == oldObject.%[1]s[k]) "+
-		"&& oldObject.%[1]s.all(k, k in %[2]s || k in object.%[1]s)", path, celList(keys))
+	return fmt.Sprintf("object.%[1]s.all(k, k in %[2]s || k in oldObject.%[1]s && "+
+		"object.%[1]s[k] == oldObject.%[1]s[k]) && "+
+		"oldObject.%[1]s.all(k, k in %[2]s || k in object.%[1]s)", path, celList(keys))
 }
 
 // policyNames are those for the objects themselves, and for their scale
@@ -97,7 +99,8 @@ func (r *reconciler) protect(ctx context.Context, a *Addon, s *state) error {
 	if err := r.client.Create(ctx, self); err != nil {
 		return fmt.Errorf("protect: ask who the operator is: %w", err)
 	}
-	users := slices.Concat([]string{self.Status.UserInfo.Username, "system:apiserver"}, a.Spec.ProtectExcept, s.hookAccounts(a))
+	users := slices.Concat([]string{self.Status.UserInfo.Username, "system:apiserver"}, a.Spec.ProtectExcept,
+		s.hookAccounts(a))
 	if a.Spec.ServiceAccount != "" {
 		users = append(users, accountUser(a.Spec.ServiceAccount))
 	}
@@ -139,7 +142,8 @@ func denyEdits(a *Addon, except []string, match *matchSpec) *policySpec {
 	message := fmt.Sprintf("the Addon %[1]s protects this object: change the Addon, or set its spec.suspend first; "+
 		"if the operator is down, run: kubectl delete validatingadmissionpolicybinding -l %[2]s=%[1]s",
 		a.Name, apply.AddonLabel)
-	validation := admission.Validation().WithExpression(fmt.Sprintf(allowEdit, celList(except)) + " ||\n" + onlyRestarts).
+	allowed := fmt.Sprintf(allowEdit, celList(except)) + " ||\n" + onlyRestarts
+	validation := admission.Validation().WithExpression(allowed).
 		WithReason(metav1.StatusReasonForbidden).WithMessage(message)
 	return admission.ValidatingAdmissionPolicySpec().WithMatchConstraints(match).WithValidations(validation)
 }
@@ -155,7 +159,8 @@ func (r *reconciler) applyPolicy(ctx context.Context, a *Addon, name string, spe
 	owner := applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind("Addon").
 		WithName(a.Name).WithUID(a.UID)
 	policy := admission.ValidatingAdmissionPolicy(name).WithLabels(labels).WithOwnerReferences(owner).WithSpec(spec)
-	deny := admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(name).WithValidationActions(admissionv1.Deny)
+	deny := admission.ValidatingAdmissionPolicyBindingSpec().WithPolicyName(name).
+		WithValidationActions(admissionv1.Deny)
 	binding := admission.ValidatingAdmissionPolicyBinding(name).WithLabels(labels).WithOwnerReferences(owner).
 		WithSpec(deny)
 	opts := []client.ApplyOption{client.FieldOwner("bundle-operator"), client.ForceOwnership}

@@ -37,12 +37,14 @@ func (r *reconciler) resolve(ctx context.Context, res *resolution) error {
 	}
 	source := &source{reconciler: r, addon: a, memory: &res.positions, known: res.blobs}
 	defer source.close(ctx)
-	sources := choose.Sources{Open: source.open, Loaded: func(ch *channel.Channel) { res.channel = cmp.Or(res.channel, ch) }}
+	sources := choose.Sources{Open: source.open}
+	sources.Loaded = func(ch *channel.Channel) { res.channel = cmp.Or(res.channel, ch) }
 	sources.Network, err = source.network(ctx)
 	if err != nil {
 		return err
 	}
-	res.selection, err = choose.Objects(ctx, addon.Request{List: list, SharedParameters: res.parameters}, res.cluster, sources)
+	request := addon.Request{List: list, SharedParameters: res.parameters}
+	res.selection, err = choose.Objects(ctx, request, res.cluster, sources)
 	res.blobs = source.used
 	if err != nil {
 		return withHint(err)
@@ -57,7 +59,7 @@ func withHint(err error) error {
 	case errors.Is(err, choose.ErrNoCatalog):
 		return fmt.Errorf("%w: %w: give one of catalog, url, git, oci and configMap", errInvalid, err)
 	case errors.Is(err, bundle.ErrMissingParameter):
-		return fmt.Errorf("%w: %w; set it in spec.parameters, or in a ConfigMap of spec.parametersFrom", errInvalid, err)
+		return fmt.Errorf("%w: %w; set it in spec.parameters or through spec.parametersFrom", errInvalid, err)
 	case errors.As(err, new(*bundle.ParameterError)):
 		return fmt.Errorf("%w: %w", errInvalid, err)
 	case errors.Is(err, registry.ErrPlainHTTP):

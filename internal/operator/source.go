@@ -46,7 +46,8 @@ type source struct {
 
 func (s *source) secret(ctx context.Context, field, name string) (map[string][]byte, error) {
 	var secret corev1.Secret
-	if err := s.reconciler.client.Get(ctx, kubeclient.ObjectKey{Namespace: s.reconciler.Namespace, Name: name}, &secret); err != nil {
+	key := kubeclient.ObjectKey{Namespace: s.reconciler.Namespace, Name: name}
+	if err := s.reconciler.client.Get(ctx, key, &secret); err != nil {
 		return nil, fmt.Errorf("%s: in namespace %s: %w", field, s.reconciler.Namespace, err)
 	}
 	return secret.Data, nil
@@ -77,10 +78,12 @@ func (s *source) useCredentials(data map[string][]byte) (err error) {
 	if config, ok := data[corev1.DockerConfigJsonKey]; ok && json.Unmarshal(config, &docker) != nil {
 		return fmt.Errorf("%s is not a Docker configuration", corev1.DockerConfigJsonKey)
 	}
-	if address := cmp.Or(s.addon.Spec.Catalog, s.addon.Spec.OCI); docker.Auths == nil && s.opts.Token+s.opts.Username != "" {
-		docker.Auths = keychain{address: {Username: s.opts.Username, Password: s.opts.Password, RegistryToken: s.opts.Token}}
+	if docker.Auths == nil && s.opts.Token+s.opts.Username != "" {
+		login := authn.AuthConfig{Username: s.opts.Username, Password: s.opts.Password, RegistryToken: s.opts.Token}
+		docker.Auths = keychain{cmp.Or(s.addon.Spec.Catalog, s.addon.Spec.OCI): login}
 	}
-	for key, file := range map[string]*string{"ca.crt": &s.opts.CAFile, "tls.crt": &s.opts.CertFile, "tls.key": &s.opts.KeyFile} {
+	files := map[string]*string{"ca.crt": &s.opts.CAFile, "tls.crt": &s.opts.CertFile, "tls.key": &s.opts.KeyFile}
+	for key, file := range files {
 		if len(data[key]) == 0 {
 			continue
 		}
@@ -97,7 +100,8 @@ func (s *source) useCredentials(data map[string][]byte) (err error) {
 	if docker.Auths != nil {
 		s.opts.Keychain = docker.Auths
 	} else if s.opts.CAFile == before.CAFile && s.opts.CertFile+s.opts.S3AccessKey == "" {
-		return fmt.Errorf("it has none of the keys token, username, %s, AWS_ACCESS_KEY_ID, ca.crt and tls.crt", corev1.DockerConfigJsonKey)
+		return fmt.Errorf("it has none of the keys token, username, %s, AWS_ACCESS_KEY_ID, ca.crt and tls.crt",
+			corev1.DockerConfigJsonKey)
 	}
 	return nil
 }
@@ -111,7 +115,8 @@ func (k keychain) Resolve(target authn.Resource) (authn.Authenticator, error) {
 		if _, rest, found := strings.Cut(address, "://"); found {
 			host = rest
 		}
-		if host, _, _ = strings.Cut(host, "/"); host == target.RegistryStr() || "index."+host == target.RegistryStr() && host == "docker.io" {
+		host, _, _ = strings.Cut(host, "/")
+		if host == target.RegistryStr() || "index."+host == target.RegistryStr() && host == "docker.io" {
 			return authn.FromConfig(k[address]), nil
 		}
 	}
@@ -127,7 +132,8 @@ func (s *source) open(ctx context.Context, address string) (*choose.Catalog, err
 		return nil, err
 	}
 	s.used = map[digest.Digest][]byte{}
-	return &choose.Catalog{Client: client.FromSource(s, client.Options{Verifier: verifier}), Signed: verifier != nil}, nil
+	reader := client.FromSource(s, client.Options{Verifier: verifier})
+	return &choose.Catalog{Client: reader, Signed: verifier != nil}, nil
 }
 
 // verifier is nil where no key is trusted.

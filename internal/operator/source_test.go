@@ -29,7 +29,8 @@ func TestRegistryCredentialsGoToTheirHostAlone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for host, want := range map[string]string{"registry.invalid:5000": "pw", "registry.invalid": "", "other.invalid:5000": ""} {
+		for host, want := range map[string]string{"registry.invalid:5000": "pw", "registry.invalid": "",
+			"other.invalid:5000": ""} {
 			registry, _ := name.NewRegistry(host)
 			authenticator, _ := s.opts.Keychain.Resolve(registry)
 			if got, err := authenticator.Authorization(); err != nil || got.Password != want {
@@ -40,7 +41,8 @@ func TestRegistryCredentialsGoToTheirHostAlone(t *testing.T) {
 }
 
 func TestOtherCredentials(t *testing.T) {
-	s, err := credentialsFrom(map[string]string{"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key", "ca.crt": "a CA"})
+	s, err := credentialsFrom(map[string]string{"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key",
+		"ca.crt": "a CA"})
 	if err != nil || s.opts.S3AccessKey+s.opts.S3SecretKey != "idkey" || testenv.ReadFile(t, s.opts.CAFile) != "a CA" {
 		t.Errorf("got %+v, %v", s.opts, err)
 	}
@@ -49,7 +51,8 @@ func TestOtherCredentials(t *testing.T) {
 		t.Error("the certificates stay on the disk")
 	}
 	for _, key := range []string{"passwd", ".dockerconfigjson"} {
-		if _, err := credentialsFrom(map[string]string{key: "hunter2"}); err == nil || strings.Contains(err.Error(), "hunter2") {
+		if _, err := credentialsFrom(map[string]string{key: "hunter2"}); err == nil ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("a Secret with only %s gave %v", key, err)
 		}
 	}

@@ -152,7 +152,8 @@ func (r *chartRun) compare() {
 	helmFlags, ourFlags := []string{kubeconfig, "--namespace", r.chart.namespace}, []string{kubeconfig}
 	var helmValues []string
 	if r.chart.required != "" {
-		helmValues, ourFlags = []string{"--set", r.chart.required + "=prod"}, append(ourFlags, "--set", "clusterName=prod")
+		helmValues, ourFlags = []string{"--set", r.chart.required + "=prod"}, append(ourFlags, "--set",
+			"clusterName=prod")
 	}
 	theirs := [][]string{slices.Concat([]string{"install", name, r.path(first)}, helmFlags, helmValues)}
 	ours := [][]string{append([]string{"apply", name + "@" + first}, ourFlags...)}
@@ -173,7 +174,8 @@ func (r *chartRun) walk(tool string, steps [][]string) (states []state) {
 		for ref := range r.written {
 			r.remove(ref)
 		}
-		r.remove(apply.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system", Name: apply.InventoryName(r.chart.name)})
+		r.remove(apply.Ref{APIVersion: "v1", Kind: "ConfigMap", Namespace: "kube-system",
+			Name: apply.InventoryName(r.chart.name)})
 	}()
 	for _, args := range steps {
 		r.hooks = nil
@@ -334,7 +336,8 @@ func (r *chartRun) serve(apis []string) (remove func()) {
   spec: {group: %[2]s, scope: %[3]s, names: {kind: %[4]s, plural: %[1]s}, versions: [%[5]s]}}`,
 			plural, key[0], scope, key[1], strings.Join(served, ", ")))
 		r.kubectl("wait", "--for=condition=Established", "crd/"+plural+"."+key[0])
-		crds = append(crds, apply.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: plural + "." + key[0]})
+		crds = append(crds, apply.Ref{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition",
+			Name: plural + "." + key[0]})
 	}
 	return func() {
 		for _, crd := range crds {

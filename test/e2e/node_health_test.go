@@ -62,7 +62,8 @@ func testUnpullableImage(s *liveSite) {
 }
 
 func testLaterFailure(s *liveSite) {
-	const script = `[ -e /state/broken ] && echo the disk is corrupt && exit 3; until [ -e /state/broken ]; do sleep 1; done`
+	const script = `[ -e /state/broken ] && echo the disk is corrupt && exit 3
+until [ -e /state/broken ]; do sleep 1; done`
 	container := fmt.Sprintf(`image: %q, command: [sh, -c, %q], readinessProbe: {exec: {command: ["true"]}},
 		volumeMounts: [{name: state, mountPath: /state}]}], volumes: [{name: state, emptyDir: {}`, node.Busybox, script)
 	s.publish("1.0.0", runs("Deployment", container))
@@ -101,7 +102,8 @@ func testFailedPod(s *liveSite) {
 func testUnusedClaim(s *liveSite) {
 	claim := func(class string) string {
 		return fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %[1]s, namespace: $},
-			spec: {storageClassName: %[1]s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, class)
+			spec: {storageClassName: %[1]s, accessModes: [ReadWriteOnce],
+			resources: {requests: {storage: 1Gi}}}}`, class)
 	}
 	const class = `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: late},
 		provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}`
@@ -113,11 +115,13 @@ func testUnusedClaim(s *liveSite) {
 }
 
 func testPodsThatAreRefused(s *liveSite) {
-	s.publish("1.0.0", runs("DaemonSet", "image: "+node.Fixture+"}], serviceAccountName: absent, tolerations: [{key: a"),
+	s.publish("1.0.0",
+		runs("DaemonSet", "image: "+node.Fixture+"}], serviceAccountName: absent, tolerations: [{key: a"),
 		runs("Deployment", "image: "+node.Fixture+", resources: {requests: {cpu: 1000}}"))
 	s.Ctl("apply", s.name)
 	testenv.Eventually(s, "both causes", func() bool {
 		status := s.ctl("status", s.name).Stdout
-		return strings.Contains(status, `serviceaccount "absent" not found`) && strings.Contains(status, "Insufficient cpu")
+		return strings.Contains(status, `serviceaccount "absent" not found`) &&
+			strings.Contains(status, "Insufficient cpu")
 	})
 }

@@ -75,6 +75,14 @@ spec: {backoffLimit: 0, ttlSecondsAfterFinished: 0, template: {spec: {restartPol
 `, name, events, node.Fixture, j.address)
 }
 
+func (j *journal) pod(name, events string) string {
+	return fmt.Sprintf(`apiVersion: v1
+kind: Pod
+metadata: {name: %s, annotations: {helm.sh/hook: %q}}
+spec: {restartPolicy: Never, containers: [{name: run, image: %q, args: ["-call=http://%s/%[1]s-{{ .Chart.Version }}"]}]}
+`, name, events, node.Fixture, j.address)
+}
+
 // chart publishes a chart that serves its version, and has these further templates.
 func (s *liveSite) chart(version string, templates ...string) {
 	s.Helper()
@@ -87,13 +95,14 @@ func (s *liveSite) chart(version string, templates ...string) {
 		text = strings.NewReplacer("namespace: $", "namespace: "+s.name, "\t", " ").Replace(text)
 		testenv.WriteFile(s, fmt.Sprintf("%s/templates/%d.yaml", dir, i), "# "+version+"\n"+text)
 	}
-	s.Ctl("push", dir, s.catalog, "--channel", "stable", "--namespace", s.name, "--create-namespace", "--kubernetes", "1.34")
+	s.Ctl("push", dir, s.catalog, "--channel", "stable", "--namespace", s.name, "--create-namespace", "--kubernetes",
+		"1.34")
 }
 
 func testHooksOfAChart(s *liveSite) {
 	j := s.startJournal(7001)
 	for _, version := range []string{"1.0.0", "2.0.0", "3.0.0"} {
-		s.chart(version, j.job("seed", "pre-install"), j.job("migrate", "pre-upgrade"), j.job("smoke", "post-install"),
+		s.chart(version, j.job("seed", "pre-install"), j.job("migrate", "pre-upgrade"), j.pod("smoke", "post-install"),
 			j.job("undo", "pre-rollback"), j.job("bye", "pre-delete"))
 	}
 	apply := func(version string, flags ...string) []string {
@@ -104,7 +113,8 @@ func testHooksOfAChart(s *liveSite) {
 	stop := s.losesNoRequest(s.serves("1.0.0"))
 	stillRuns := func(version string) {
 		s.Helper()
-		if args := s.get("deployment/web", "{.spec.template.spec.containers[0].args}"); !strings.Contains(args, version) {
+		if args := s.get("deployment/web", "{.spec.template.spec.containers[0].args}"); !strings.Contains(args,
+			version) {
 			s.Fatalf("the Deployment has %s before the migration has succeeded", args)
 		}
 	}
@@ -112,7 +122,8 @@ func testHooksOfAChart(s *liveSite) {
 	j.set("migrate-2.0.0", "wait")
 	killed := s.Command("bundlectl", apply("2.0.0")...)
 	s.must(killed.Start())
-	testenv.Eventually(s, "the migration to start", func() bool { return strings.Contains(j.String(), "migrate-2.0.0") })
+	testenv.Eventually(s, "the migration to start",
+		func() bool { return strings.Contains(j.String(), "migrate-2.0.0") })
 	s.must(killed.Process.Kill())
 	_ = killed.Wait()
 	s.ctl(apply("2.0.0", "--timeout=1s")...).Fails(1, `pre-upgrade hook Job "hooks/migrate" has not finished`)
@@ -137,7 +148,8 @@ func testHooksOfAChart(s *liveSite) {
 func testPlainConsumerOfAChart(s *liveSite) {
 	j := s.startJournal(7002)
 	for _, version := range []string{"1.0.0", "2.0.0", "3.0.0"} {
-		s.chart(version, strings.Replace(j.job("migrate", "pre-install,pre-upgrade"), "ttlSecondsAfterFinished: 0, ", "", 1))
+		s.chart(version,
+			strings.Replace(j.job("migrate", "pre-install,pre-upgrade"), "ttlSecondsAfterFinished: 0, ", "", 1))
 	}
 	url, _ := s.Serve(s.catalog)
 	for _, version := range []string{"1.0.0", "2.0.0", "3.0.0"} {

@@ -70,13 +70,14 @@ func (o *operated) outlastsASilentCatalog() {
 	defer silent.CloseClientConnections()
 	const count = 6 // more than the operator has workers
 	for i := range count {
-		o.apply(fmt.Sprintf("---\n{apiVersion: bundlectl.dev/v1, kind: Addon, metadata: {name: mute%d, labels: {mute: a}},"+
-			" spec: {catalog: %s/%[1]d}}", i, silent.URL))
+		o.apply(fmt.Sprintf("---\n{apiVersion: bundlectl.dev/v1, kind: Addon,"+
+			" metadata: {name: mute%d, labels: {mute: a}}, spec: {catalog: %s/%[1]d}}", i, silent.URL))
 	}
 	for i := range count {
 		o.await(fmt.Sprint("mute", i), " Resolving")
 	}
-	o.Ctl("push", o.Addon("calm", "1.0.0", "requires: [{name: base}]"), o.Addon("base", "1.0.0"), o.catalog, "--channel", "stable")
+	o.Ctl("push", o.Addon("calm", "1.0.0", "requires: [{name: base}]"), o.Addon("base", "1.0.0"), o.catalog,
+		"--channel", "stable")
 	o.declare("calm", "interval: 1s")
 	o.await("calm", "1.0.0 Synced Healthy")
 	if asked.Load() < count {
@@ -107,14 +108,16 @@ func (o *operated) reportsAYank() {
 func (o *operated) reportsAContestedField() {
 	settings := named("v1", "ConfigMap", "default", "calm")
 	meddle := func() {
-		o.must(o.client.Patch(o.Context(), settings, merge(`{"data": {"release": "mine"}}`), client.FieldOwner("rival")))
+		o.must(o.client.Patch(o.Context(), settings, merge(`{"data": {"release": "mine"}}`),
+			client.FieldOwner("rival")))
 	}
 	isMine := func() bool { return o.exists(settings) && fmt.Sprint(settings.Object["data"]) == "map[release:mine]" }
 	for range 3 {
 		meddle()
 		testenv.Eventually(o, "the field to be set back", func() bool { return !isMine() })
 	}
-	if status := o.await("calm", "1.0.0 Contested"); !strings.Contains(fmt.Sprint(status.Contested), "/data/release of ConfigMap") {
+	if status := o.await("calm", "1.0.0 Contested"); !strings.Contains(fmt.Sprint(status.Contested),
+		"/data/release of ConfigMap") {
 		o.Errorf("got %+v", status)
 	}
 	o.event("rival keeps changing")
@@ -213,7 +216,8 @@ func jobEnd(how batchv1.JobConditionType) client.Patch {
 	if how == batchv1.JobComplete {
 		status, first = `"succeeded": 1, "completionTime": `+at, batchv1.JobSuccessCriteriaMet
 	}
-	return merge(`{"status": {"startTime": %s, %s, "conditions": [{"type": %q, "status": "True"}, {"type": %q, "status": "True"}]}}`,
+	return merge(`{"status": {"startTime": %s, %s,
+		"conditions": [{"type": %q, "status": "True"}, {"type": %q, "status": "True"}]}}`,
 		at, status, first, how)
 }
 
@@ -224,13 +228,15 @@ func (o *operated) rollsBackAfterTheTimeout() {
 	o.makeReady("slow")
 	o.await("slow", "1.0.0 Synced Healthy")
 	o.Ctl("push", o.webAddon("slow", "2.0.0", []string{"new"}), o.catalog, "--channel", "stable")
-	if status := o.await("slow", "1.0.0 RolledBack"); !strings.Contains(status.Errors[0], "2.0.0 failed: not healthy after 3s") {
+	if status := o.await("slow", "1.0.0 RolledBack"); !strings.Contains(status.Errors[0],
+		"2.0.0 failed: not healthy after 3s") {
 		o.Errorf("got %q", status.Errors)
 	}
 	old := named("v1", "ConfigMap", "slow", "old")
 	o.must(o.client.Delete(o.Context(), old))
 	testenv.Eventually(o, "drift to be repaired", func() bool { return o.exists(old) })
-	if generation := o.kubectl("get", "-n", "slow", "deployment/web", "-o", "jsonpath={.metadata.generation}"); generation != "3" {
+	if generation := o.kubectl("get", "-n", "slow", "deployment/web", "-o",
+		"jsonpath={.metadata.generation}"); generation != "3" {
 		o.Errorf("the Deployment is at generation %s, after one install, one upgrade and one rollback", generation)
 	}
 }

@@ -47,7 +47,8 @@ func (c *Cluster) addonHealth(ctx context.Context, name string, within []string)
 			return health.Condition{}, err
 		}
 		if !member.Healthy() {
-			problems = append(problems, health.Problem{Reason: member.Reason, Message: need.Name + ": " + member.Message})
+			problems = append(problems,
+				health.Problem{Reason: member.Reason, Message: need.Name + ": " + member.Message})
 		}
 	}
 	return health.Summarize(problems, "all members are healthy"), nil
@@ -55,9 +56,10 @@ func (c *Cluster) addonHealth(ctx context.Context, name string, within []string)
 
 // entriesHealth judges by the objects alone.
 func (c *Cluster) entriesHealth(ctx context.Context, inv *Inventory) (health.Condition, error) {
-	problems, err := parallel.Map(ctx, inv.Current(), concurrency, func(ctx context.Context, e Entry) (health.Problem, error) {
-		return c.objectHealth(ctx, e, inv.Changed), nil
-	})
+	problems, err := parallel.Map(ctx, inv.Current(), concurrency,
+		func(ctx context.Context, e Entry) (health.Problem, error) {
+			return c.objectHealth(ctx, e, inv.Changed), nil
+		})
 	return health.Summarize(problems, "all objects are ready"), err
 }
 

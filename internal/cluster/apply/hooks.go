@@ -80,7 +80,8 @@ func (rel *release) operation(last *hooks.Progress) hooks.Operation {
 		versions = append(versions, versionOf(last.Target))
 	}
 	isNewer := func(version string) bool {
-		return version != "" && bundle.CompareVersions(bundle.BaseVersion(version), bundle.BaseVersion(rel.addon.Version)) > 0
+		return version != "" &&
+			bundle.CompareVersions(bundle.BaseVersion(version), bundle.BaseVersion(rel.addon.Version)) > 0
 	}
 	adopts := slices.ContainsFunc(rel.objects, func(o *object) bool { return o.adopt && !o.HoldsData() })
 	switch {
@@ -146,7 +147,9 @@ func (rel *release) runPostHooks(ctx context.Context, afterHealth bool) error {
 		return nil
 	}
 	if afterHealth {
-		objects := func(ctx context.Context, _ string) (health.Condition, error) { return rel.entriesHealth(ctx, rel.inv) }
+		objects := func(ctx context.Context, _ string) (health.Condition, error) {
+			return rel.entriesHealth(ctx, rel.inv)
+		}
 		found, err := waitUntilHealthy(ctx, []string{rel.addon.Name}, rel.waitLimit(), rel.Progress, objects)
 		if condition := found[rel.addon.Name]; err != nil || !condition.Healthy() {
 			if rel.FailUnready {
@@ -166,7 +169,8 @@ func (rel *release) runPostHooks(ctx context.Context, afterHealth bool) error {
 // previewHooks reports the hooks that a dry run would run before the write, or after it.
 func (rel *release) previewHooks(post bool) {
 	if rel.inv.Hooks != nil {
-		rel.result.addHooks(rel.hooks, filter(rel.inv.Hooks.Pending, func(e hooks.Event) bool { return e.IsPost() == post })...)
+		rel.result.addHooks(rel.hooks,
+			filter(rel.inv.Hooks.Pending, func(e hooks.Event) bool { return e.IsPost() == post })...)
 	}
 }
 

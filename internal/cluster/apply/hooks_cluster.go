@@ -49,7 +49,8 @@ func (h *hookCluster) runEvent(ctx context.Context, all []manifest.Object) error
 		return fmt.Errorf("gave up after %s: %w; the next apply waits for it, or with %s starts it again",
 			h.Timeout, err, h.OptionName("rerun-jobs"))
 	case h.isOverdue(h.inv.Hooks.Started):
-		return fmt.Errorf("%w after %s: %w; %s starts it again", hooks.ErrFailed, h.Deadline, err, h.OptionName("rerun-jobs"))
+		return fmt.Errorf("%w after %s: %w; %s starts it again", hooks.ErrFailed, h.Deadline, err,
+			h.OptionName("rerun-jobs"))
 	}
 	return err
 }

@@ -33,7 +33,8 @@ func TestHooksAndRollback(t *testing.T) {
 		"foreign": testHookSparesOthersObjects, "earlier": testHooksThatWereObjects, "adopted": testAdoptionIsAnUpgrade,
 		"leaving": testDeleteHooks, "skipped": testDryRunAndNoHooks, "needed": testPostHooksComeBeforeDependents,
 		"cleared": testHookClearsTheWay, "patched": testRollbackUndoesAPatch, "migration": testRollbackAfterAHook,
-		"bystander": testRollbackTakesOnlyWhatFailed, "sick": testNothingToRollBackTo, "resumed": testKilledBeforeRollback,
+		"bystander": testRollbackTakesOnlyWhatFailed, "sick": testNothingToRollBackTo,
+		"resumed": testKilledBeforeRollback,
 	} {
 		cases.Go(func() { t.Run(name, func(t *testing.T) { test(simulate(newFixture(t, server, name))) }) })
 	}
@@ -82,7 +83,8 @@ func (s *simulation) endJobs(ctx context.Context) {
 		status := `"succeeded": 1, "completionTime": "2026-01-01T00:00:00Z",
 			"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]`
 		if strings.Contains(image, "bad") {
-			status = `"failed": 1, "conditions": [{"type": "FailureTarget", "status": "True"}, {"type": "Failed", "status": "True"}]`
+			status = `"failed": 1,
+				"conditions": [{"type": "FailureTarget", "status": "True"}, {"type": "Failed", "status": "True"}]`
 		}
 		s.mu.Lock()
 		s.onJob()
@@ -145,7 +147,8 @@ func web(image string) string {
 }
 
 func testDeletePolicies(s *simulation) {
-	kept, cleaned := hookJob("b", "ok", "pre-install,pre-upgrade -1"), hookJob("a", "ok", "pre-install,pre-upgrade 1 hook-succeeded")
+	kept, cleaned := hookJob("b", "ok", "pre-install,pre-upgrade -1"), hookJob("a", "ok",
+		"pre-install,pre-upgrade 1 hook-succeeded")
 	disk := asHook(claim, "pre-install,pre-upgrade 0 before-hook-creation,hook-succeeded")
 	s.apply(Options{}, s.version("1.0.0", cleaned, kept, disk, hookJob("check", "ok", "test")))
 	s.hasRun("b", "a")
@@ -201,7 +204,8 @@ func testHookSparesOthersObjects(s *simulation) {
 }
 
 func testHooksThatWereObjects(s *simulation) {
-	documents := []string{asHook(configMap("seeded"), "pre-install"), hookJob("migrate", "ok", "pre-install,pre-upgrade")}
+	documents := []string{asHook(configMap("seeded"), "pre-install"),
+		hookJob("migrate", "ok", "pre-install,pre-upgrade")}
 	s.apply(Options{Wait: true}, s.addon("$", "1.0.0", append(documents, namespace)...))
 	s.hasRun("migrate")
 	s.did(s.apply(Options{Wait: true}, s.version("1.0.0", documents...)))
@@ -220,7 +224,8 @@ func testAdoptionIsAnUpgrade(s *simulation) {
 }
 
 func testDeleteHooks(s *simulation) {
-	token := asHook(`{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: $}, data: {a: c2VzYW1l}}`, "post-delete -1")
+	token := asHook(`{apiVersion: v1, kind: Secret, metadata: {name: token, namespace: $}, data: {a: c2VzYW1l}}`,
+		"post-delete -1")
 	s.apply(Options{}, s.version("1.0.0", configMap("app"), hookJob("before", "bad", "pre-delete")))
 	_, err := s.Delete(s.Context(), []string{s.name}, Options{})
 	s.says(err, `pre-delete hook Job "$/before" failed`, "no-hooks")

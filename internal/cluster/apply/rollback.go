@@ -49,7 +49,8 @@ func (r *run) isOverdue(began time.Time) bool { return r.clock.Now().Sub(began) 
 // hasFailedBefore reports whether this very change was rolled back.
 func (rel *release) hasFailedBefore() bool {
 	f := rel.inv.Failed
-	return rel.RollbackOnFailure && !rel.RerunJobs && f != nil && f.Version == rel.addon.Version && f.Revision == rel.revision
+	return rel.RollbackOnFailure && !rel.RerunJobs && f != nil && f.Version == rel.addon.Version &&
+		f.Revision == rel.revision
 }
 
 // errFailedBefore stands for the outcome of a change that is not tried again.
@@ -124,7 +125,8 @@ func (rel *release) rollBack(ctx context.Context) {
 			failed.Version, failed.Reason, rel.inv.Fallback, err))
 		return
 	}
-	rel.result.replaceErr(fmt.Errorf("%w to %s, since %s failed: %s; it is not tried again until it changes, or with %s",
+	rel.result.replaceErr(fmt.Errorf(
+		"%w to %s, since %s failed: %s; it is not tried again until it changes, or with %s",
 		ErrRolledBack, rel.inv.Fallback, failed.Version, failed.Reason, rel.OptionName("rerun-jobs")))
 }
 

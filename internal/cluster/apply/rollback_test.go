@@ -86,7 +86,8 @@ func testRollbackTakesOnlyWhatFailed(s *simulation) {
 	opts := guarded
 	waits := 0
 	opts.Progress = func(text string) { // its Job ends only in a wait of its own, after the other add-on has failed
-		if strings.Contains(text, "-other: Job") && strings.Contains(fmt.Sprint(s.field(web(""), "status")), "Exceeded") {
+		if strings.Contains(text, "-other: Job") &&
+			strings.Contains(fmt.Sprint(s.field(web(""), "status")), "Exceeded") {
 			if waits++; waits == 1 {
 				s.complete(strings.Replace(job(""), "migrate", "work", 1))
 			}

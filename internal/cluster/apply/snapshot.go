@@ -41,7 +41,8 @@ type snapshot struct {
 }
 
 func snapshotSecret(addon string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: InventoryNamespace, Name: "bundlectl.rollback." + addon}}
+	name := "bundlectl.rollback." + addon
+	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: InventoryNamespace, Name: name}}
 }
 
 // saveSnapshot prepares the way back from a change. If the add-on is not healthy, an earlier snapshot stays.
@@ -64,7 +65,8 @@ func (rel *release) saveSnapshot(ctx context.Context) error {
 	}
 	if !found.Healthy() {
 		if inv.Fallback == "" {
-			warnf(ctx, "%s %s is not healthy, so there is nothing to roll back to: %s", inv.Name, inv.Version, found.Message)
+			warnf(ctx, "%s %s is not healthy, so there is nothing to roll back to: %s", inv.Name, inv.Version,
+				found.Message)
 		}
 		return nil
 	}
@@ -150,7 +152,8 @@ func (rel *release) storeSnapshot(ctx context.Context) error {
 		return err
 	}
 	if packed.Len() > corev1.MaxSecretSize {
-		return fmt.Errorf("its objects take more than 1 MiB when compressed: go without %s", rel.OptionName("rollback-on-failure"))
+		return fmt.Errorf("its objects take more than 1 MiB when compressed: go without %s",
+			rel.OptionName("rollback-on-failure"))
 	}
 	return rel.admit(ctx, func() error {
 		secret := applycore.Secret(snapshotSecret(rel.inv.Name).Name, InventoryNamespace).

@@ -57,7 +57,8 @@ func (c *Cluster) Status(
 		}
 		chosen := AddonStatus{Record: addon.Record{Name: name}}
 		if inv != nil {
-			chosen = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current()), Failed: inv.Failure()}
+			chosen = AddonStatus{Record: inv.Record, Operator: inv.Owner != nil, Objects: len(inv.Current())}
+			chosen.Failed = inv.Failure()
 		}
 		chosen.Conditions = []health.Condition{found[name]}
 		s.Healthy = s.Healthy && found[name].Healthy()

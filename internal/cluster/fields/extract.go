@@ -44,7 +44,8 @@ func extract(from any, wanted, all *fieldpath.Set) any {
 		steps, items := slices.Collect(wanted.Members.All()), []any{}
 		steps = slices.AppendSeq(steps, wanted.Children.All())
 		for _, item := range from {
-			if i := slices.IndexFunc(steps, func(step fieldpath.PathElement) bool { return leadsTo(step, item) }); i >= 0 {
+			i := slices.IndexFunc(steps, func(step fieldpath.PathElement) bool { return leadsTo(step, item) })
+			if i >= 0 {
 				part, _ := child(item, steps[i])
 				items = append(items, part)
 			}

@@ -77,8 +77,8 @@ func (c *Checker) waitsForConsumer(ctx context.Context, live *unstructured.Unstr
 		return false, err
 	}
 	name := claim.Spec.StorageClassName
-	hasConsumer := claim.Annotations["volume.kubernetes.io/selected-node"] != ""
-	if claim.Status.Phase != corev1.ClaimPending || hasConsumer || claim.Spec.VolumeName != "" || name == nil || *name == "" {
+	isBinding := claim.Annotations["volume.kubernetes.io/selected-node"] != "" || claim.Spec.VolumeName != ""
+	if claim.Status.Phase != corev1.ClaimPending || isBinding || name == nil || *name == "" {
 		return false, nil
 	}
 	class, err := c.client.StorageV1().StorageClasses().Get(ctx, *name, metav1.GetOptions{})
@@ -88,7 +88,8 @@ func (c *Checker) waitsForConsumer(ctx context.Context, live *unstructured.Unstr
 	if err != nil {
 		return false, err
 	}
-	return class.VolumeBindingMode != nil && *class.VolumeBindingMode == storagev1.VolumeBindingWaitForFirstConsumer, nil
+	mode := class.VolumeBindingMode
+	return mode != nil && *mode == storagev1.VolumeBindingWaitForFirstConsumer, nil
 }
 
 func convert[T any](live *unstructured.Unstructured) (*T, error) {

@@ -64,7 +64,7 @@ func checkPod(pod *corev1.Pod, since, now time.Time) (worst podProblem) {
 	for _, c := range pod.Status.Conditions {
 		switch {
 		case c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse:
-			worst = podProblem{Problem: Problem{ReasonProgressing, "it cannot be scheduled: " + c.Message}, hasCause: true}
+			worst.Problem, worst.hasCause = Problem{ReasonProgressing, "it cannot be scheduled: " + c.Message}, true
 		case (c.Type == corev1.PodScheduled || c.Type == corev1.PodInitialized) && c.Status == corev1.ConditionTrue:
 			started = latest(started, c.LastTransitionTime.Time)
 		}
@@ -163,7 +163,8 @@ func (c container) spec() corev1.Container {
 }
 
 func (c container) isInit() bool {
-	return slices.ContainsFunc(c.pod.Spec.InitContainers, func(init corev1.Container) bool { return init.Name == c.Name })
+	return slices.ContainsFunc(c.pod.Spec.InitContainers,
+		func(init corev1.Container) bool { return init.Name == c.Name })
 }
 
 // restartsAlways reports whether the container is meant to run for as long as its pod does.

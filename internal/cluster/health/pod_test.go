@@ -38,26 +38,33 @@ func TestWhenAPodHasFailed(t *testing.T) {
 		state, last  corev1.ContainerState
 		want         string
 	}{
-		"it stumbles at its start":       {age: 15, restarts: 2, state: backOff, last: ended(3, 2), want: ReasonProgressing},
-		"it crashes a fourth time":       {age: 40, restarts: 3, state: ended(2, 1), want: ReasonFailed},
-		"it loops on a slow node":        {age: 55, restarts: 2, state: backOff, last: ended(9, 8), want: ReasonFailed},
-		"it crashed before the last fix": {age: 900, changed: 5, restarts: 7, state: backOff, last: ended(61, 60), want: ReasonProgressing},
-		"it crashed after the last fix":  {age: 900, changed: 70, restarts: 7, state: backOff, last: ended(61, 60), want: ReasonFailed},
-		"it ends once in a long while":   {age: 90000, restarts: 9, state: ended(8000, 1), want: ReasonProgressing},
-		"it is up between two crashes":   {age: 200, restarts: 4, state: running(15), last: ended(90, 70), want: ReasonFailed},
-		"it has outlasted its last run":  {age: 200, restarts: 4, state: running(35), last: ended(110, 90)},
-		"it has no probe and is new":     {age: 4, state: running(3), want: ReasonProgressing},
-		"it has no probe and stays up":   {age: 12, state: running(11)},
-		"its first pull fails":           {age: 3, state: waiting("ErrImagePull"), want: ReasonProgressing},
-		"its pulls go on failing":        {age: 40, state: waiting("ImagePullBackOff"), want: ReasonFailed},
-		"its image has no valid name":    {age: 1, state: waiting("InvalidImageName"), want: ReasonFailed},
-		"its Secret is yet to be made":   {age: 60, state: waiting("CreateContainerConfigError"), want: ReasonProgressing},
+		"it stumbles at its start": {age: 15, restarts: 2, state: backOff, last: ended(3, 2),
+			want: ReasonProgressing},
+		"it crashes a fourth time": {age: 40, restarts: 3, state: ended(2, 1), want: ReasonFailed},
+		"it loops on a slow node":  {age: 55, restarts: 2, state: backOff, last: ended(9, 8), want: ReasonFailed},
+		"it crashed before the last fix": {age: 900, changed: 5, restarts: 7, state: backOff, last: ended(61, 60),
+			want: ReasonProgressing},
+		"it crashed after the last fix": {age: 900, changed: 70, restarts: 7, state: backOff, last: ended(61, 60),
+			want: ReasonFailed},
+		"it ends once in a long while": {age: 90000, restarts: 9, state: ended(8000, 1), want: ReasonProgressing},
+		"it is up between two crashes": {age: 200, restarts: 4, state: running(15), last: ended(90, 70),
+			want: ReasonFailed},
+		"it has outlasted its last run": {age: 200, restarts: 4, state: running(35), last: ended(110, 90)},
+		"it has no probe and is new":    {age: 4, state: running(3), want: ReasonProgressing},
+		"it has no probe and stays up":  {age: 12, state: running(11)},
+		"its first pull fails":          {age: 3, state: waiting("ErrImagePull"), want: ReasonProgressing},
+		"its pulls go on failing":       {age: 40, state: waiting("ImagePullBackOff"), want: ReasonFailed},
+		"its image has no valid name":   {age: 1, state: waiting("InvalidImageName"), want: ReasonFailed},
+		"its Secret is yet to be made": {age: 60, state: waiting("CreateContainerConfigError"),
+			want: ReasonProgressing},
 	} {
 		pod := &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{CreationTimestamp: ago(c.age)},
-			Spec:       corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app"}}},
+			Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways,
+				Containers: []corev1.Container{{Name: "app"}}},
 			Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
-				Name: "app", RestartCount: c.restarts, State: c.state, LastTerminationState: c.last, Ready: c.state.Running != nil,
+				Name: "app", RestartCount: c.restarts, State: c.state, LastTerminationState: c.last,
+				Ready: c.state.Running != nil,
 			}}},
 		}
 		var since time.Time
@@ -72,7 +79,8 @@ func TestWhenAPodHasFailed(t *testing.T) {
 
 func TestAnEarlierRolloutsDeadlineIsNotHeldAgainstTheNext(t *testing.T) {
 	var w workload
-	err := json.Unmarshal([]byte(`{"spec": {"progressDeadlineSeconds": 600}, "status": {"conditions": [{"type": "Progressing",
+	err := json.Unmarshal([]byte(`{"spec": {"progressDeadlineSeconds": 600},
+		"status": {"conditions": [{"type": "Progressing",
 		"status": "False", "reason": "ProgressDeadlineExceeded", "lastUpdateTime": "2025-12-31T23:00:00Z"}]}}`), &w)
 	if err != nil {
 		t.Fatal(err)

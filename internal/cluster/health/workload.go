@@ -76,7 +76,8 @@ func (w *workload) correct(own Problem, since, now time.Time) Problem {
 		updated := c.LastUpdateTime.Time
 		switch {
 		case own.Reason == "" || c.Status == corev1.ConditionUnknown:
-		case c.Reason == "ProgressDeadlineExceeded" && !updated.IsZero() && updated.Before(since) && now.Before(deadline):
+		case c.Reason == "ProgressDeadlineExceeded" && !updated.IsZero() && updated.Before(since) &&
+			now.Before(deadline):
 			// The controller leaves an earlier rollout's condition until this one makes progress.
 			own = Problem{ReasonProgressing, "the rollout has not finished"}
 		case c.Status == corev1.ConditionTrue && (c.Type == appsv1.DeploymentReplicaFailure || c.Type == "Failed"):

@@ -70,7 +70,8 @@ func (r *Runner) Run(ctx context.Context) error {
 		err = fmt.Errorf("the %s hook %s %w", p.Pending[0], hook, err)
 		if errors.Is(err, ErrFailed) {
 			p.Failure, p.FailedAt = err.Error(), r.Now()
-			return errors.Join(err, r.Save(ctx), r.cleanUp(ctx, due[i:i+1], onFailure), r.cleanUp(ctx, due[:i], onSuccess))
+			return errors.Join(err, r.Save(ctx), r.cleanUp(ctx, due[i:i+1], onFailure),
+				r.cleanUp(ctx, due[:i], onSuccess))
 		}
 		return err
 	}
@@ -150,23 +151,12 @@ func (r *Runner) wait(ctx context.Context, hook manifest.Object) error {
 	r.Waiting(r.Progress.Pending[0], hook)
 	deadline := time.Now().Add(r.Timeout)
 	for {
-		live, err := r.Get(ctx, hook)
-		if err != nil {
-			return fmt.Errorf("%w: %w", ErrRunning, err)
-		}
-		if !r.isCurrent(live) {
-			return fmt.Errorf("%w: it was deleted before it finished", ErrFailed)
-		}
-		problem := r.Check(ctx, live)
-		problem.Message = strings.TrimPrefix(problem.Message, hook.String()+": ")
-		phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
+		problem := r.check(ctx, hook)
 		switch {
+		case problem.Reason == "":
+			return nil
 		case problem.Reason == health.ReasonFailed:
 			return fmt.Errorf("%w: %s", ErrFailed, problem.Message)
-		case problem.Reason == "" && (hook.Kind() == "Job" || phase == "Succeeded"):
-			return nil
-		case time.Now().After(deadline) && problem.Message == "":
-			return ErrRunning
 		case time.Now().After(deadline):
 			return fmt.Errorf("%w: %s", ErrRunning, problem.Message)
 		}
@@ -174,6 +164,24 @@ func (r *Runner) wait(ctx context.Context, hook manifest.Object) error {
 			return err
 		}
 	}
+}
+
+// check finds no problem with a Job or Pod only once it has succeeded.
+func (r *Runner) check(ctx context.Context, hook manifest.Object) health.Problem {
+	live, err := r.Get(ctx, hook)
+	if err != nil { // a hook may well interrupt the way to the server
+		return health.Problem{Reason: health.ReasonUnreadable, Message: err.Error()}
+	}
+	if !r.isCurrent(live) {
+		return health.Problem{Reason: health.ReasonFailed, Message: "it was deleted before it finished"}
+	}
+	problem := r.Check(ctx, live)
+	phase, _, _ := unstructured.NestedString(live.Object, "status", "phase")
+	if problem.Reason == "" && hook.Kind() == "Pod" && phase != "Succeeded" {
+		return health.Problem{Reason: health.ReasonProgressing, Message: "it is still running"}
+	}
+	problem.Message = strings.TrimPrefix(problem.Message, hook.String()+": ")
+	return problem
 }
 
 // cleanUp deletes the hooks that have a policy, the last first. A Job that stays gets its time to live.
