@@ -105,9 +105,7 @@ func testHooksOfAChart(s *liveSite) {
 		s.chart(version, j.job("seed", "pre-install"), j.job("migrate", "pre-upgrade"), j.pod("smoke", "post-install"),
 			j.job("undo", "pre-rollback"), j.job("bye", "pre-delete"))
 	}
-	apply := func(version string, flags ...string) []string {
-		return append([]string{"apply", s.name + "@" + version, "--wait", "--timeout=3m"}, flags...)
-	}
+	apply := func(version string) []string { return []string{"apply", s.name + "@" + version, "--wait"} }
 	s.Ctl(apply("1.0.0")...)
 	s.Ctl(apply("1.0.0")...).Prints("unchanged")
 	stop := s.losesNoRequest(s.serves("1.0.0"))
@@ -126,7 +124,7 @@ func testHooksOfAChart(s *liveSite) {
 		func() bool { return strings.Contains(j.String(), "migrate-2.0.0") })
 	s.must(killed.Process.Kill())
 	_ = killed.Wait()
-	s.ctl(apply("2.0.0", "--timeout=1s")...).Fails(1, `pre-upgrade hook Job "hooks/migrate" has not finished`)
+	s.ctl(append(apply("2.0.0"), "--timeout=1s")...).Fails(1, `pre-upgrade hook Job "hooks/migrate" has not finished`)
 	stillRuns("1.0.0")
 	j.set("migrate-2.0.0", "ok")
 	s.Ctl(apply("2.0.0")...)

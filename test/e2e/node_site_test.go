@@ -115,8 +115,10 @@ func (s *liveSite) losesNoRequest(address string) (stop func()) {
 			}
 		}
 	})
-	return func() {
+	stop = sync.OnceFunc(func() {
 		close(done)
 		client.Wait()
-	}
+	})
+	s.Cleanup(stop)
+	return stop
 }
