@@ -179,7 +179,7 @@ func (rel *release) loadSnapshot(ctx context.Context) (*snapshot, error) {
 	}
 	s := &snapshot{}
 	if err := unpackSnapshot(secret.Data[snapshotKey], s); err != nil {
-		return nil, fmt.Errorf("Secret %s/%s is damaged: %w", secret.Namespace, secret.Name, err)
+		return nil, fmt.Errorf("the Secret %s/%s is damaged: %w", secret.Namespace, secret.Name, err)
 	}
 	return s, nil
 }
