@@ -197,7 +197,13 @@ func (o *object) action() Action {
 	return Configured
 }
 
+// waitForCRDs waits until CRDs are established, which takes seconds for a large one.
+// An add-on that has pods and no custom resources is of no use until it is healthy, so it does without.
 func (rel *release) waitForCRDs(ctx context.Context) error {
+	hasPods := slices.ContainsFunc(rel.objects, (*object).isWorkload)
+	if hasPods && len(rel.inStage(manifest.StageCustom)) == 0 {
+		return nil
+	}
 	pending := filter(rel.objects, func(o *object) bool {
 		return o.isCRD() && health.Of(cmp.Or(o.applied, o.live)).Reason != ""
 	})
