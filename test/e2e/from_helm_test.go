@@ -42,12 +42,15 @@ func (s *site) loginChart(version string) string {
 {apiVersion: v1, kind: Secret, metadata: {name: {{ .Release.Name }}-tls}, type: kubernetes.io/tls,
  data: {tls.crt: {{ b64enc $cert.Cert }}, tls.key: {{ b64enc $cert.Key }}}}
 ---
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: {{ .Release.Name }}-hook},
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+  metadata: {name: {{ .Release.Name }}-hook},
  webhooks: [{name: a.login.example, sideEffects: None, admissionReviewVersions: [v1],
    {{ if .Release.IsInstall }}failurePolicy: Ignore,{{ end }}
-   clientConfig: {caBundle: {{ b64enc $ca.Cert }}, service: {name: {{ .Release.Name }}-hook, namespace: {{ .Release.Namespace }}}}}]}
+   clientConfig: {caBundle: {{ b64enc $ca.Cert }}, service: {name: {{ .Release.Name }}-hook,
+  namespace: {{ .Release.Namespace }}}}}]}
 ---
-{apiVersion: apps/v1, kind: Deployment, metadata: {name: {{ .Release.Name }}-web, labels: {app.kubernetes.io/instance: {{ .Release.Name }}}},
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: {{ .Release.Name }}-web,
+  labels: {app.kubernetes.io/instance: {{ .Release.Name }}}},
  spec: {selector: {matchLabels: {app: web}}, template: {
    metadata: {labels: {app: web},
      annotations: {checksum/secret: {{ include (print $.Template.BasePath "/secret.yaml") . | sha256sum | quote }}}},
@@ -111,7 +114,8 @@ func testAdoptionRefusesTwins(s *site) {
 	s.Write("twin/templates/a.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}-settings}}")
 	s.Shell.Run("helm", "install", "prod", "./twin").OK()
 	s.Ctl("push", "twin", s.catalog, "--channel", "stable")
-	s.ctl("apply", "twin", "--adopt").Fails(1, `ConfigMap "default/twin-settings" beside ConfigMap "default/prod-settings"`,
+	s.ctl("apply", "twin", "--adopt").Fails(1,
+		`ConfigMap "default/twin-settings" beside ConfigMap "default/prod-settings"`,
 		"bundlectl import helm prod -n default")
 	s.Ctl("apply", "twin").Prints("installed") // a second copy, for whoever wants one
 }
@@ -134,7 +138,8 @@ func testGeneratedFromAChart(s *site) {
 			decoded, _ := base64.StdEncoding.DecodeString(encoded)
 			s.Write(name, string(decoded))
 		}
-		s.Shell.Run("openssl", "verify", "-CAfile", "ca.pem", "-purpose", "sslserver", "-verify_hostname", host, "tls.pem").OK()
+		s.Shell.Run("openssl", "verify", "-CAfile", "ca.pem", "-purpose", "sslserver", "-verify_hostname", host,
+			"tls.pem").OK()
 	}
 	verify("mint-hook.mint.svc")
 
@@ -147,7 +152,8 @@ func testGeneratedFromAChart(s *site) {
 		s.Errorf("an upgrade changed what only an install sets to %s", policy)
 	}
 
-	s.kubectl("patch", hook, "--type=json", "-p", `[{"op": "replace", "path": "/webhooks/0/failurePolicy", "value": "Fail"}]`)
+	s.kubectl("patch", hook, "--type=json", "-p", `[{"op": "replace", "path": "/webhooks/0/failurePolicy",
+		"value": "Fail"}]`)
 	s.Ctl("apply", "mint", "--set", "host=eu.example")
 	verify("eu.example")
 	if _, _, caNow, _ := s.loginState("mint"); caNow != ca || s.get("mint", hook, ".webhooks[0].failurePolicy") != "Fail" {
@@ -164,7 +170,8 @@ func testGeneratedFromAChart(s *site) {
 func testApplyKeepsTheOrigin(s *site) {
 	s.Ctl("key", "generate", "--out", "release")
 	push := func(version, channel string) {
-		s.Ctl("push", s.webAddon("slow", version, nil), s.catalog, "--channel", channel, "--key", "release.key", "--origin", "ours")
+		s.Ctl("push", s.webAddon("slow", version, nil), s.catalog, "--channel", channel, "--key", "release.key",
+			"--origin", "ours")
 	}
 	push("1.0.0", "lts")
 	push("2.0.0", "stable")

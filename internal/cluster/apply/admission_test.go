@@ -1,7 +1,9 @@
 package apply
 
 import (
+	"errors"
 	"fmt"
+	"net/http"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -10,7 +12,8 @@ import (
 )
 
 func testOwnPolicy(f *fixture) {
-	const binding = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $},
+	const binding = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding,
+		metadata: {name: $},
 		spec: {policyName: $, validationActions: [Deny],
 			matchResources: {namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $}}}}}`
 	policy := func(denied string) string {
@@ -39,7 +42,20 @@ func testOwnPolicy(f *fixture) {
 	f.shows(binding, "/metadata/annotations", "<nil>")
 	f.did(f.apply(Options{}, v2))
 
-	_, err := f.try(Options{}, f.addon("$-other", "1.0.0", secretWith("a", "data: {}"),
+	// A run that is killed leaves its exemption, and the next ends it.
+	_, err := f.intercept(func(r *http.Request, write bool, next http.RoundTripper) (*http.Response, error) {
+		if write && f.field(settings(""), "data", "a") == "one" {
+			return nil, errors.New("killed")
+		}
+		return next.RoundTrip(r)
+	}).try(Options{}, f.addon("$", "3.0.0", namespace, settings("a: one"), policy("one"), binding))
+	f.says(err, "killed")
+	f.shows(binding, "/spec/matchResources/objectSelector/matchExpressions/0/values", "[$]")
+	f.apply(Options{}, v2)
+	denies("one")
+	f.shows(binding, "/metadata/annotations", "<nil>")
+
+	_, err = f.try(Options{}, f.addon("$-other", "1.0.0", secretWith("a", "data: {}"),
 		`{apiVersion: v1, kind: ConfigMap, metadata: {name: other, namespace: $}, data: {a: one}}`))
 	f.says(err, "denied request") // it is not that add-on's policy
 

@@ -216,7 +216,8 @@ func testJobs(f *fixture) {
 }
 
 func testDryRun(f *fixture) {
-	binding := `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: $}, roleRef: {kind: ClusterRole, name: view}}`
+	binding := `{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: $},
+		roleRef: {kind: ClusterRole, name: view}}`
 	base, top := f.addon("$", "1.0.0", namespace, crd, deployment("a", "args: [old]"), configMap("old")), f.addon("$-top",
 		"1.0.0", widget, binding)
 	top.Requires = []bundle.Requirement{{Name: base.Name}}
@@ -313,7 +314,8 @@ func testHealth(f *fixture) {
 }
 
 func testBrokenDiscovery(f *fixture) {
-	api := `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$.example.org}, spec: {group: $.example.org, version: v1,
+	api := `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.$.example.org},
+		spec: {group: $.example.org, version: v1,
 		groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: absent, namespace: $}}}`
 	f.apply(Options{}, f.addon("$", "1.0.0", namespace, api))
 	testenv.Eventually(f, "the server to give up on the backend",

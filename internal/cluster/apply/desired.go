@@ -29,6 +29,8 @@ type object struct {
 	want *unstructured.Unstructured
 	// live is nil if the cluster has no such object.
 	live *unstructured.Unstructured
+	// unread marks one that could not be read before the add-on's pods were written.
+	unread bool
 	// applied is the server's answer to the write, once there has been one.
 	applied *unstructured.Unstructured
 	// generate is set for a Secret whose values are made here. declaredOnly marks

@@ -33,5 +33,7 @@ func (c *Cluster) Serves(ctx context.Context, api string) (bool, error) {
 	case err != nil:
 		return false, fmt.Errorf("ask whether the cluster serves %s: %w", api, err)
 	}
-	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return kind == "" || r.Kind == kind }), nil
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool {
+		return kind == "" || r.Kind == kind
+	}), nil
 }

@@ -39,7 +39,8 @@ func testNewCluster(t *testing.T) {
 			"leaks": testSecretsStayOutOfReports, "preview": testDryRun, "requires": testDependencies, "health": testHealth,
 			"discovery": testBrokenDiscovery, "scaled": testAutoscaledReplicas, "finalizer": testFinalizersRunFirst,
 			"large": testLargeInventory, "owned": testOwner, "refused": testRefusedUpgrade,
-			"disowned": testKeptObjectsLoseTheirOwner, "holders": testKeptObjectsKeepWhatHoldsThem, "unlocks": testSecretOutlastsDroppedVolume,
+			"disowned": testKeptObjectsLoseTheirOwner, "holders": testKeptObjectsKeepWhatHoldsThem,
+			"unread": testUnreadableResource, "unlocks": testSecretOutlastsDroppedVolume,
 			"stateful": testStatefulSetThatOwnsItsClaims, "rights": testKeptObjectsNeedNoRights, "taker": testFailedTaker,
 			"strategy": testStrategies, "late": testLateDiscovery,
 			"clashes": testClashes, "port": testEditedPort, "versions": testResourceVersions, "nulls": testNulls,
@@ -78,7 +79,8 @@ const (
 		spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`
 	crd = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.$.example.org},
 		spec: {group: $.example.org, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [
-			{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+			{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object,
+				x-kubernetes-preserve-unknown-fields: true}}}]}}`
 	widget = `{apiVersion: $.example.org/v1, kind: Widget, metadata: {name: one, namespace: $}}`
 )
 
@@ -225,7 +227,8 @@ func (f *fixture) makeReady(document string) {
 		document,
 		fmt.Sprintf(
 			`{"observedGeneration": %d, "replicas": 1, "updatedReplicas": 1, "readyReplicas": 1, "availableReplicas": 1,
-		"conditions": [{"type": "Available", "status": "True"}, {"type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable"}]}`,
+		"conditions": [{"type": "Available", "status": "True"}, {"type": "Progressing", "status": "True",
+			"reason": "NewReplicaSetAvailable"}]}`,
 			f.live(document).GetGeneration(),
 		),
 	)
@@ -234,7 +237,8 @@ func (f *fixture) makeReady(document string) {
 func (f *fixture) complete(job string) {
 	f.Helper()
 	f.setStatus(job, fmt.Sprintf(`{"startTime": %[1]q, "completionTime": %[1]q, "succeeded": 1,
-		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}`, time.Now().Format(time.RFC3339)))
+		"conditions": [{"type": "SuccessCriteriaMet", "status": "True"}, {"type": "Complete", "status": "True"}]}`,
+		time.Now().Format(time.RFC3339)))
 }
 
 func (f *fixture) wantHealth(name, reason, phrase string) {

@@ -79,8 +79,10 @@ func testSecretOutlastsDroppedVolume(f *fixture) {
 func testStatefulSetThatOwnsItsClaims(f *fixture) {
 	const set = `{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db, namespace: $}, spec: {serviceName: old,
 		persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete},
-		volumeClaimTemplates: [{metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}],
-		selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: registry.invalid/db}]}}}}`
+		volumeClaimTemplates: [{metadata: {name: disk}, spec: {accessModes: [ReadWriteOnce],
+			resources: {requests: {storage: 1Gi}}}}],
+		selector: {matchLabels: {app: db}}, template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db,
+			image: registry.invalid/db}]}}}}`
 	opts := f.asOperator()
 	f.apply(opts, f.addon("$", "1.0.0", namespace, set))
 	f.outlives(set)

@@ -23,7 +23,8 @@ func (rel *release) readLive(ctx context.Context) error {
 	err := parallel.Each(ctx, rel.objects, concurrency, func(ctx context.Context, o *object) (err error) {
 		o.live, err = rel.get(ctx, o.Ref)
 		if err != nil && o.stage() == manifest.StageCustom && (rel.servedByAddon(o) || rel.inv.entry(o.ID()) != nil) {
-			return nil // what serves or converts it may need this very apply to start
+			o.unread = true // what serves or converts it may need this very apply to start
+			return nil
 		}
 		return err
 	})
@@ -44,6 +45,19 @@ func (rel *release) readLive(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// readLate reads an object that could not be read at first, so that others' fields in it are left too.
+func (rel *release) readLate(ctx context.Context, o *object) error {
+	if !o.unread {
+		return nil
+	}
+	live, err := rel.get(ctx, o.Ref)
+	o.live, o.unread = live, err != nil
+	if live != nil {
+		o.yieldFields(false)
+	}
+	return err
 }
 
 // checkOwners refuses objects that are somebody else's, and marks those that are to be adopted.

@@ -61,7 +61,8 @@ func testClashes(f *fixture) {
 			"[map[containerPort:2 name:a protocol:TCP]]"},
 		{"env: [{name: A, " + fromPod + "}]", "env: [{name: A, value: a}]", "/env", "[map[name:A value:a]]"},
 		{"env: [{name: A, value: a}]", "env: [{name: A, " + fromPod + "}]", "/env/0/value", "<nil>"},
-		{"livenessProbe: {tcpSocket: {port: 1}}", "livenessProbe: {exec: {command: [x]}}", "/livenessProbe/tcpSocket", "<nil>"},
+		{"livenessProbe: {tcpSocket: {port: 1}}", "livenessProbe: {exec: {command: [x]}}", "/livenessProbe/tcpSocket",
+			"<nil>"},
 		{"livenessProbe: {exec: {command: [x]}}", "livenessProbe: {tcpSocket: {port: 1}}", "/livenessProbe/exec", "<nil>"},
 	} {
 		for _, manager := range []string{"helm", "kubectl-edit"} {
@@ -214,4 +215,18 @@ func testUnchangedObjectsAreNotSent(f *fixture) {
 	f.patch(web(pinned), "kubectl-edit", `{"spec": {"template": {"spec": {"nodeSelector": {"e": "f"}}}}}`)
 	f.did(f.apply(Options{}, v1), "configured Deployment web")
 	f.shows(web(pinned), "/spec/template/spec/nodeSelector", "map[a:b]")
+}
+
+// testUnreadableResource has a resource fail to be read until the upgrade has begun, as when its converter is down.
+func testUnreadableResource(f *fixture) {
+	f.apply(Options{}, f.addon("$", "1.0.0", namespace, crd, widgetWith("v1", `token: "", size: 1`)))
+	f.edit(widget, "controller", "replace", "/spec/token", `"set"`)
+	report := f.intercept(func(r *http.Request, _ bool, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, "/widgets/one") && !f.has(configMap("fix")) {
+			return nil, errors.New("conversion webhook for widgets failed")
+		}
+		return next.RoundTrip(r)
+	}).apply(Options{}, f.addon("$", "2.0.0", namespace, crd, configMap("fix"), widgetWith("v1", `token: "", size: 2`)))
+	f.did(report, "created ConfigMap fix", "configured Widget one")
+	f.shows(widget, "/spec", "map[size:2 token:set]")
 }

@@ -21,7 +21,8 @@ import (
 )
 
 func testUpgradePrunes(f *fixture) {
-	keep := `{apiVersion: v1, kind: ConfigMap, metadata: {name: keep, namespace: $, annotations: {helm.sh/resource-policy: keep}}}`
+	keep := `{apiVersion: v1, kind: ConfigMap, metadata: {name: keep, namespace: $,
+		annotations: {helm.sh/resource-policy: keep}}}`
 	f.apply(Options{}, f.addon("$", "1.0.0", namespace, configMap("stays"), configMap("old"), configMap("taken"), keep))
 	f.patch(configMap("taken"), "kubectl-label", `{"metadata": {"labels": {"bundlectl.dev/addon": null}}}`)
 
@@ -302,8 +303,10 @@ func testOldCluster(t *testing.T) {
 	t.Parallel()
 	server := testenv.StartAPIServer(t, "1.21")
 	f := newFixture(t, server, "old")
-	old := `{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: web, namespace: $}, spec: {backend: {serviceName: web, servicePort: 80}}}`
-	moved := `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}`
+	old := `{apiVersion: extensions/v1beta1, kind: Ingress, metadata: {name: web, namespace: $},
+		spec: {backend: {serviceName: web, servicePort: 80}}}`
+	moved := `{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web, namespace: $},
+		spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}`
 	report := f.apply(Options{}, f.addon("$", "1.0.0", namespace, crd, widget, old))
 	if !strings.Contains(strings.Join(report.Addons[0].Warnings, ""), "deprecated") {
 		t.Errorf("the server's warning is missing from %q", report.Addons[0].Warnings)

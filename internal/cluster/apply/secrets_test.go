@@ -17,8 +17,10 @@ import (
 func testGeneratedSecrets(f *fixture) {
 	const (
 		secret  = `{apiVersion: v1, kind: Secret, metadata: {name: serving, namespace: $}}`
-		webhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: $}, webhooks: [
-			{name: a.example.org, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: hook, namespace: $}}}]}`
+		webhook = `{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+			metadata: {name: $}, webhooks: [
+			{name: a.example.org, sideEffects: None, admissionReviewVersions: [v1], clientConfig: {service: {name: hook,
+				namespace: $}}}]}`
 	)
 	converted := strings.Replace(crd, "scope:", `conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1],
 		clientConfig: {service: {name: hook, namespace: $}}}}, scope:`, 1)

@@ -22,11 +22,14 @@ func TestDerive(t *testing.T) {
 ---
 {apiVersion: example.org/v1, kind: Gateway, metadata: {name: edge, namespace: web}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: web, namespace: web}, rules: [{apiGroups: [""], resources: [configmaps], verbs: ["*"]}]}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: web, namespace: web},
+  rules: [{apiGroups: [""], resources: [configmaps], verbs: ["*"]}]}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: web}, roleRef: {kind: Role, name: web}}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: web, namespace: web},
+  roleRef: {kind: Role, name: web}}
 ---
-{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: web}, roleRef: {kind: ClusterRole, name: cluster-admin}}
+{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: web},
+  roleRef: {kind: ClusterRole, name: cluster-admin}}
 `))
 	if err != nil {
 		t.Fatal(err)

@@ -158,11 +158,16 @@ func (d *derivation) objects(opts Options) ([]manifest.Object, error) {
 		}
 		meta, apiVersion := metav1.ObjectMeta{Namespace: namespace, Name: opts.Name}, rbacv1.SchemeGroupVersion.String()
 		for _, typed := range []any{
-			&rbacv1.Role{TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: meta, Rules: rules(byNamespace[namespace])},
+			&rbacv1.Role{
+				TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind}, ObjectMeta: meta,
+				Rules: rules(byNamespace[namespace]),
+			},
 			&rbacv1.RoleBinding{
 				TypeMeta: metav1.TypeMeta{APIVersion: apiVersion, Kind: kind + "Binding"}, ObjectMeta: meta,
-				RoleRef:  rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: opts.Name},
-				Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: opts.Account.Namespace, Name: opts.Account.Name}},
+				RoleRef: rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: kind, Name: opts.Name},
+				Subjects: []rbacv1.Subject{
+					{Kind: rbacv1.ServiceAccountKind, Namespace: opts.Account.Namespace, Name: opts.Account.Name},
+				},
 			},
 		} {
 			content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
