@@ -28,11 +28,11 @@ type Parameter struct {
 	// Type is string, which is the default, integer or boolean.
 	Type string `json:"type,omitempty"`
 	// Default is the value where none is given. With no default, the parameter is a required string.
-	Default *string `json:"default,omitempty"`
+	Default *string `json:"default,omitempty" empty:"null"`
 	// Optional lets a parameter with no default go unset.
 	Optional bool `json:"optional,omitempty"`
 	// Pattern is a regular expression that values must match.
-	Pattern string `json:"pattern,omitempty"`
+	Pattern string `json:"pattern,omitempty" empty:"error"`
 	// Example is a value of the right shape.
 	Example string `json:"example,omitempty"`
 	// Description says in a line what the value is for.

@@ -69,12 +69,12 @@ func (f scannedFile) valuesIn(action string) (paths []string) {
 }
 
 // RandomDefaults returns the values for which a template, named as in an
-// object's File, makes up something random.
+// object's File, makes up something random or takes the time.
 func (c *Chart) RandomDefaults(template string) (paths []string) {
 	_, name, _ := strings.Cut(template, "/")
 	for _, f := range c.scanner.files {
 		for _, action := range f.actions {
-			if f.name == name && generator.MatchString(action) {
+			if f.name == name && (generator.MatchString(action) || clockCall.MatchString(action)) {
 				paths = append(paths, f.valuesIn(action)...)
 			}
 		}

@@ -101,7 +101,7 @@ func (s *scanner) uses(served []string) Uses {
 		Kubernetes: s.has("Capabilities"),
 		Upgrade:    s.has("IsUpgrade") || s.has("IsInstall"),
 		Notes:      s.notes(),
-		clock:      s.matches("now", `(^|[\s(|])now\b`),
+		clock:      s.matches("now", clockCall.String()),
 	}
 	named, possible := s.apis()
 	for _, api := range slices.Concat(named, possible) {
@@ -123,6 +123,7 @@ func (s *scanner) uses(served []string) Uses {
 
 var (
 	lookupCall = regexp.MustCompile(`(?:^|[\s(|])lookup\s+(\S+\s+"Secret")?`)
+	clockCall  = regexp.MustCompile(`(^|[\s(|])now\b`)
 	generator  = regexp.MustCompile(`\b(rand[A-Z]\w+|gen(CA|SignedCert|SelfSignedCert|PrivateKey)\w*|uuidv4)\b`)
 )
 

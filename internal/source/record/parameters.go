@@ -23,9 +23,9 @@ type Target struct {
 	// Kind is the objects' kind.
 	Kind string `json:"kind"`
 	// Name is the object's name. Without it, each object of the kind that has the field is meant.
-	Name string `json:"name,omitempty"`
+	Name string `json:"name,omitempty" empty:"error"`
 	// Namespace is the object's namespace.
-	Namespace string `json:"namespace,omitempty"`
+	Namespace string `json:"namespace,omitempty" empty:"error"`
 	// Path is a JSON pointer, in which a list's item is an index or name=NAME.
 	Path string `json:"path"`
 }

@@ -5,6 +5,9 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
+
+	"golang.org/x/text/unicode/norm"
 
 	"bundlectl.dev/pkg/bundle"
 	"bundlectl.dev/pkg/manifest"
@@ -82,6 +85,7 @@ func (m *model) variant(plainObjects []manifest.Object) (Variant, error) {
 	plan := m.plan
 	plan.Hooks, plan.Secrets = m.hooks, m.withDeclared(plan.Secrets)
 	for _, p := range m.Parameters {
+		p.Description = norm.NFC.String(strings.Join(strings.Fields(p.Description), " "))
 		plan.Parameters = append(plan.Parameters, p.Parameter)
 	}
 	targets, err := m.targetChanges(plainObjects)
