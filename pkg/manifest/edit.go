@@ -70,11 +70,11 @@ func ApplyEdits(objects []Object, edits []Edit) ([]Object, error) {
 
 // value decodes the edit's value with the types that Parse gives.
 func (e Edit) value() (any, error) {
-	for node, err := range document.Nodes(e.Field.String(), e.Value) {
+	for node, err := range document.Nodes(e.String(), e.Value) {
 		if err != nil {
 			return nil, err
 		}
-		return document.NewConverter(e.Field.String()).Value(node)
+		return document.NewConverter(e.String()).Value(node)
 	}
 	return nil, nil
 }

@@ -111,9 +111,10 @@ func prefixArguments(tokens []string) {
 			continue
 		}
 		for last, depth := first, 0; last < len(tokens); last++ {
-			if tokens[last] == "(" {
+			switch tokens[last] {
+			case "(":
 				depth++
-			} else if tokens[last] == ")" {
+			case ")":
 				depth--
 			}
 			if depth == 0 && (last+1 == len(tokens) || tokens[last+1][0] != '.') { // as in (x).name

@@ -126,7 +126,7 @@ func (m *model) firstMismatch(ctx context.Context, version kube.Version) (field 
 		case err != nil:
 			return "", err
 		case len(change.Edits) > 0:
-			return change.Edits[0].Field.String(), nil
+			return change.Edits[0].String(), nil
 		case len(change.Secrets) > 0:
 			return change.Secrets[0].String(), nil
 		}

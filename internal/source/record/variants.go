@@ -158,7 +158,7 @@ func (r *recorder) modelFor(ctx context.Context, span kube.Interval, known *mode
 	}
 	change, _, err := m.residue(ctx, scenario{kubernetes: first})
 	if len(change.Edits) > 0 {
-		field = change.Edits[0].Field.String()
+		field = change.Edits[0].String()
 	}
 	return m, field, err
 }
