@@ -29,7 +29,8 @@ func (f *sourceFlags) add(cmd *cobra.Command) {
 	f.addMetadata(cmd)
 	f.addReading(cmd)
 	cmd.Flags().StringVar(&f.opts.SHA256, "sha256", "", "the `hash` that a URL source must have")
-	cmd.Flags().BoolVar(&f.opts.PinImages, "pin-images", false, "add each image's digest to its tag, so that a signature covers the images")
+	cmd.Flags().BoolVar(&f.opts.PinImages, "pin-images", false,
+		"add each image's digest to its tag, so that a signature covers the images")
 	f.addConfigType(cmd)
 	f.addPublicSecrets(cmd)
 }
@@ -40,14 +41,16 @@ func (f *sourceFlags) addPublicSecrets(cmd *cobra.Command) {
 }
 
 func (f *sourceFlags) addConfigType(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.opts.StandardConfigType, "standard-config-type", false, "use only the media types of an image, for registries that refuse others")
+	cmd.Flags().BoolVar(&f.opts.StandardConfigType, "standard-config-type", false,
+		"use only the media types of an image, for registries that refuse others")
 }
 
 func (f *sourceFlags) addMetadata(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.opts.Name, "name", "", "the add-on's `name`")
 	flags.StringVar(&f.opts.Version, "version", "", "the add-on's `version`")
-	flags.StringVar(&f.opts.Kubernetes, "kubernetes", "", "the `range` of Kubernetes versions that it supports, such as '>=1.25'")
+	flags.StringVar(&f.opts.Kubernetes, "kubernetes", "",
+		"the `range` of Kubernetes versions that it supports, such as '>=1.25'")
 	flags.StringArrayVar(&f.opts.Requires, "requires", nil, "an add-on to install first, as `NAME[@RANGE]`; repeatable")
 }
 
@@ -66,12 +69,14 @@ func (f *sourceFlags) addFetching(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringArrayVar(&f.chartSources, "chart-source", nil,
 		"fetch charts through a proxy, as `OLD=NEW` for the start of an address; repeatable ($BUNDLECTL_CHART_SOURCE)")
-	flags.BoolVar(&f.opts.Fetch.AllowRemoteBases, "allow-remote-bases", false, "let a kustomization name URLs and git repositories")
+	flags.BoolVar(&f.opts.Fetch.AllowRemoteBases, "allow-remote-bases", false,
+		"let a kustomization name URLs and git repositories")
 	f.addOutsideLinks(cmd)
 }
 
 func (f *sourceFlags) addOutsideLinks(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.opts.Fetch.AllowOutsideLinks, "allow-outside-links", false, "follow symbolic links and file references that leave the source")
+	cmd.Flags().BoolVar(&f.opts.Fetch.AllowOutsideLinks, "allow-outside-links", false,
+		"follow symbolic links and file references that leave the source")
 }
 
 func (f *sourceFlags) options(a *app) (opts pack.Options, err error) {
@@ -101,12 +106,15 @@ func (f *sourceFlags) options(a *app) (opts pack.Options, err error) {
 func (f *sourceFlags) load(ctx context.Context, a *app, from *readFlags, arg string) (*pack.Result, error) {
 	if namesVersion(arg) {
 		if o := f.opts; o.Name != "" || o.Version != "" || o.Kubernetes != "" || len(o.Requires) > 0 {
-			return nil, usagef("--name, --version, --kubernetes and --requires describe a source, and %s is published already", arg)
+			return nil, usagef("--name, --version, --kubernetes and --requires describe a source, and %s is "+
+				"published already", arg)
 		}
 		return from.describe(ctx, a, arg)
 	}
-	if _, err := os.Lstat(arg); errors.Is(err, fs.ErrNotExist) && bundle.CheckName(arg) == nil && filepath.Ext(arg) == "" {
-		return nil, fmt.Errorf("%s: no such file or directory; a bundle in a catalog is named with its version, as in %[1]s@1.2.3", arg)
+	if _, err := os.Lstat(arg); errors.Is(err, fs.ErrNotExist) && bundle.CheckName(arg) == nil &&
+		filepath.Ext(arg) == "" {
+		return nil, fmt.Errorf("%s: no such file or directory; a bundle in a catalog is named with its version, as "+
+			"in %[1]s@1.2.3", arg)
 	}
 	opts, err := f.options(a)
 	if err != nil {
@@ -141,7 +149,8 @@ func (a *app) explainPacking(prefix string, result *pack.Result) {
 		a.notef("%sonly apply and the operator run the %s: plain YAML leaves it out", prefix, hook)
 	}
 	if reasons := config.NeedsInstaller(); len(reasons) > 0 {
-		a.notef("%sit needs apply or the operator, and is not served as plain YAML: %s", prefix, strings.Join(reasons, "; "))
+		a.notef("%sit needs apply or the operator, and is not served as plain YAML: %s",
+			prefix, strings.Join(reasons, "; "))
 	}
 	for _, limit := range decisiveLimits(result.Compatibility.Limits, offeredRange(result)) {
 		a.notef("%sthe range is narrowed: %s", prefix, limit)
@@ -160,7 +169,8 @@ func decisiveLimits(limits []kube.Limit, effective kube.Range) []kube.Limit {
 	return slices.DeleteFunc(slices.Clone(limits), func(limit kube.Limit) bool {
 		for _, own := range limit.Range {
 			for _, edge := range effective {
-				if (!own.From.IsZero() && own.From == edge.From) || (!own.Before.IsZero() && own.Before == edge.Before) {
+				if (!own.From.IsZero() && own.From == edge.From) ||
+					(!own.Before.IsZero() && own.Before == edge.Before) {
 					return false
 				}
 			}

@@ -69,8 +69,10 @@ For a live Helm release, see "bundlectl import helm".`,
 	f.add(cmd)
 	f.write.add(cmd)
 	flags := cmd.Flags()
-	flags.StringSliceVar(&f.opts.Channels, "channel", nil, "add every bundle to this `channel`; repeatable (default: the source's own, or stable)")
-	flags.StringVar(&f.opts.Version, "version", "", "the `version` of kops entries that have none (default: from their images)")
+	flags.StringSliceVar(&f.opts.Channels, "channel", nil,
+		"add every bundle to this `channel`; repeatable (default: the source's own, or stable)")
+	flags.StringVar(&f.opts.Version, "version", "",
+		"the `version` of kops entries that have none (default: from their images)")
 	flags.BoolVar(&f.strict, "strict", false, "fail, and write nothing, if anything would be skipped")
 	flags.BoolVar(&f.repack, "repack", false, "if a version is taken by other content, use its next build number")
 	f.source.addOutsideLinks(cmd)
@@ -138,8 +140,10 @@ func (f *importFlags) run(ctx context.Context, a *app, args []string) error {
 	}
 	report := ImportReport{
 		APIVersion: document.APIVersion, Kind: "ImportReport", DryRun: pushed.DryRun,
-		Bundles: append([]publish.PushedBundle{}, pushed.Bundles...), Skipped: append([]importer.Skip{}, plan.Skipped...),
-		Channels: append([]publish.ChannelReport{}, pushed.Channels...), Warnings: append([]string{}, pushed.Warnings...),
+		Bundles:  append([]publish.PushedBundle{}, pushed.Bundles...),
+		Skipped:  append([]importer.Skip{}, plan.Skipped...),
+		Channels: append([]publish.ChannelReport{}, pushed.Channels...),
+		Warnings: append([]string{}, pushed.Warnings...),
 	}
 	return a.report(report, func(p *printer) {
 		printPublished(p, pushed)

@@ -46,9 +46,13 @@ from the path, the labels and the images. An existing file is never replaced.`,
 			for _, note := range done.Notes {
 				a.notef("%s", note)
 			}
-			r := InitReport{APIVersion: document.APIVersion, Kind: "InitReport", File: done.Path, Name: done.Name, Version: done.Version, Objects: done.Objects}
+			r := InitReport{
+				APIVersion: document.APIVersion, Kind: "InitReport",
+				File: done.Path, Name: done.Name, Version: done.Version, Objects: done.Objects,
+			}
 			return a.report(r, func(p *printer) {
-				p.linef("wrote %s for %s@%s (%s): check its name, version and Kubernetes range", r.File, r.Name, r.Version, count(r.Objects, "object"))
+				p.linef("wrote %s for %s@%s (%s): check its name, version and Kubernetes range",
+					r.File, r.Name, r.Version, count(r.Objects, "object"))
 			})
 		},
 	}

@@ -35,7 +35,9 @@ Kubernetes version, the file holds a variant for each range.`,
   kustomize build . | bundlectl pack - --name dns --version 1.0.0`,
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if file, ok := a.stdout.(*os.File); out == "-" && (a.output == "json" || (ok && term.IsTerminal(int(file.Fd())))) {
+			file, ok := a.stdout.(*os.File)
+			if out == "-" &&
+				(a.output == "json" || (ok && term.IsTerminal(int(file.Fd())))) {
 				return usagef("--out - writes a tar file to standard output: redirect that, and leave out -o json")
 			}
 			opts, err := source.options(a)
@@ -56,7 +58,8 @@ Kubernetes version, the file holds a variant for each range.`,
 				return fmt.Errorf("--out: %w", err)
 			}
 			return a.report(report, func(p *printer) {
-				p.linef("packed %s@%s into %s: %s, for Kubernetes %s", report.Name, report.Version, report.File, report.contents(), report.Kubernetes.Effective)
+				p.linef("packed %s@%s into %s: %s, for Kubernetes %s",
+					report.Name, report.Version, report.File, report.contents(), report.Kubernetes.Effective)
 				if len(report.Variants) == 0 {
 					p.linef("%s", report.Digest)
 				}

@@ -14,7 +14,8 @@ import (
 func packSource(ctx context.Context, source string, opts pack.Options) (*pack.Result, error) {
 	result, err := pack.Source(ctx, source, opts)
 	if errors.Is(err, pack.ErrCatalog) {
-		return nil, fmt.Errorf("%w: name ADDON@VERSION with --catalog %s, or copy it with mirror", err, fetch.Name(source))
+		return nil, fmt.Errorf("%w: name ADDON@VERSION with --catalog %s, or copy it with mirror",
+			err, fetch.Name(source))
 	}
 	return result, withSourceFlags(err)
 }

@@ -14,7 +14,7 @@ func ParseProxies(pairs []string) (Proxies, error) {
 	for _, pair := range pairs {
 		old, replacement, _ := strings.Cut(pair, "=")
 		old = strings.TrimSuffix(old, "/")
-		if old == "" || !(IsURL(replacement) || strings.HasPrefix(replacement, "oci://")) {
+		if old == "" || (!IsURL(replacement) && !strings.HasPrefix(replacement, "oci://")) {
 			return nil, errors.New("want OLD=NEW, where NEW starts with https:// or oci://")
 		}
 		if _, again := proxies[old]; again {

@@ -49,8 +49,7 @@ func Init(ctx context.Context, dir string, opts Options) (*Initialized, error) {
 	}
 	defer r.close()
 	variants, err := r.render(ctx)
-	missing, incomplete := errors.AsType[*record.MissingValuesError](err)
-	if incomplete {
+	if missing, ok := errors.AsType[*record.MissingValuesError](err); ok {
 		r.spec.Parameters = missing.Parameters
 		r.notef("the chart has required values, which each cluster gives as parameters: " +
 			"move any that is secret, or the same everywhere, to a values file")
@@ -75,7 +74,9 @@ func Init(ctx context.Context, dir string, opts Options) (*Initialized, error) {
 	if err := atomicfile.Write(path, []byte(text), 0o644); err != nil {
 		return nil, err
 	}
-	return &Initialized{Path: path, Name: r.meta.Name, Version: r.meta.Version, Objects: len(r.objects), Notes: r.notes}, nil
+	return &Initialized{
+		Path: path, Name: r.meta.Name, Version: r.meta.Version, Objects: len(r.objects), Notes: r.notes,
+	}, nil
 }
 
 // draftSpec writes text, not a marshalled Spec, for the sake of its comments.
@@ -111,7 +112,8 @@ func (r *reader) draftSpec(dir string) (string, error) {
 			}
 		}
 	} else if needs := customKinds(r.objects); len(needs) > 0 {
-		line("\n# Name the add-ons that provide %s.\n# requires: [{name: NAME, version: \">=1.0\"}]", strings.Join(needs, ", "))
+		line("\n# Name the add-ons that provide %s.\n# requires: [{name: NAME, version: \">=1.0\"}]",
+			strings.Join(needs, ", "))
 	}
 	if r.opts.chartOption() != "" {
 		line("sources:\n- path: .\n  namespace: %s", cmp.Or(r.opts.Namespace, "default"))
@@ -119,7 +121,9 @@ func (r *reader) draftSpec(dir string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		line("  values: %s", flowList(values))
+		if len(values) > 0 {
+			line("  values: %s", flowList(values))
+		}
 		if r.opts.CreateNamespace {
 			line("  createNamespace: true")
 		}

@@ -118,7 +118,8 @@ func (f *specFile) checkMetadata(overrides Options) (field string, err error) {
 		}
 		ranges[r.Name] = r.Version
 		if r.Name == cmp.Or(overrides.Name, f.Name) {
-			note(item, fmt.Errorf("%s requires itself: to limit which versions may upgrade to this one, use upgradeFrom", r.Name))
+			note(item, fmt.Errorf("%s requires itself: to limit which versions may upgrade to this one, use "+
+				"upgradeFrom", r.Name))
 		}
 	}
 	for i, pattern := range f.Exclude {

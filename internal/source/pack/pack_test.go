@@ -71,15 +71,18 @@ func TestSpecMeansWhatWasTypedAndFlagsOverrideIt(t *testing.T) {
 		"addon/deploy/a.yaml": configMap("a"), "addon/deploy/a-old.yaml": configMap("old"), "addon/deploy/b.yaml": configMap("b"), "addon/unlisted.yaml": configMap("no"), "common.yaml": configMap("common"),
 	}.write(t)
 	result := mustPack(t, filepath.Join(dir, "addon"), pack.Options{})
-	c := result.Bundle.Config
-	if got, want := fmt.Sprint(c.Metadata, c.Images, names(t, result)), "{demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] [] []  <nil> <nil>} [hidden:1]a b common"; got != want {
+	declared := func(result *pack.Result) string {
+		c := result.Bundle.Config
+		return strings.TrimSpace(fmt.Sprintln(c.Name, c.Version, c.Description, c.Kubernetes, c.UpgradeFrom, c.Requires, c.Images, names(t, result)))
+	}
+	if got, want := declared(result), "demo 1.10.0 Two lines 1.30 1.9 [base@2.10] [hidden:1] a b common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if got := result.Compatibility.Effective.String(); got != ">=1.30 <1.31" {
 		t.Errorf("the range is %s", got)
 	}
 	result = mustPack(t, filepath.Join(dir, "addon", "bundlectl.yaml"), pack.Options{Name: "other", Version: "2", Kubernetes: ">=1.20", Requires: []string{"x@^1"}, Exclude: []string{"deploy/b.*", "typo"}})
-	if got, want := fmt.Sprint(result.Bundle.Config.Metadata, names(t, result)), "{other 2.0.0 Two lines >=1.20 1.9 [base@2.10 x@^1] [hidden:1] [] []  <nil> <nil>}a common"; got != want {
+	if got, want := declared(result), "other 2.0.0 Two lines >=1.20 1.9 [base@2.10 x@^1] [hidden:1] a common"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	requireNotes(t, result, `exclude "typo" matches no file`)
