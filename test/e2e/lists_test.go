@@ -28,6 +28,8 @@ func TestListsAndFlagsAreReadAsMeant(t *testing.T) {
 	render("imageRegistry: inside.example\naddons: [{name: app}]").OK().Prints("oci://inside.example/ghcr.example/org/chart")
 	render("imageRegistry:\naddons: [{name: app}]").Fails(1, "addons.yaml:3: imageRegistry is empty")
 	render("addons:\n- name: app\n  version:").Fails(1, "addons.yaml:5: addons[0].version is empty")
+	sh.Write("open/bundlectl.yaml", "apiVersion: bundlectl.dev/v1\nkind: Bundle\nname: open\nversion: 1.0.0\nkubernetes:\n")
+	sh.Run("bundlectl", "pack", "open").Fails(1, "bundlectl.yaml:5: kubernetes is empty")
 
 	copies, aliases := "", "a0: &a0 [x, x]\n"
 	for n := range 40 {

@@ -34,9 +34,9 @@ type Spec struct {
 	// Description says in a line what the add-on is.
 	Description string `json:"description,omitempty"`
 	// Kubernetes is the range of cluster versions that the add-on supports, such as ">=1.25".
-	Kubernetes string `json:"kubernetes,omitempty"`
+	Kubernetes string `json:"kubernetes,omitempty" empty:"error"`
 	// UpgradeFrom is the range of installed versions that may move straight to this one.
-	UpgradeFrom string `json:"upgradeFrom,omitempty"`
+	UpgradeFrom string `json:"upgradeFrom,omitempty" empty:"error"`
 	// Requires lists the add-ons to install first. With no objects, it makes the bundle a set.
 	Requires []bundle.Requirement `json:"requires,omitempty"`
 	// Sources say where the objects are. The default is this file's directory.
@@ -70,7 +70,7 @@ type SourceSpec struct {
 	// URL is the address of a manifest.
 	URL string `json:"url,omitempty"`
 	// SHA256 pins what url gives, and may pin a chart from a repo.
-	SHA256 string `json:"sha256,omitempty"`
+	SHA256 string `json:"sha256,omitempty" empty:"error"`
 	// Chart is the name of a Helm chart in repo or, with no repo, the path of a local one.
 	Chart string `json:"chart,omitempty"`
 	// Repo is the chart's https:// or oci:// repository, or the git repository whose tags a url follows.
@@ -78,7 +78,7 @@ type SourceSpec struct {
 	// Version is the exact version of the chart in repo.
 	Version string `json:"version,omitempty"`
 	// Follow is the range of releases that `update` may move to. The default is the same major version.
-	Follow string `json:"follow,omitempty"`
+	Follow string `json:"follow,omitempty" empty:"error"`
 	// Values lists the chart's values files. Later ones win.
 	Values []string `json:"values,omitempty"`
 	// Namespace is written into the chart's objects. The default is "default".
