@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/receipt"
 	"bundlectl.dev/internal/catalog/store"
@@ -15,23 +17,33 @@ import (
 
 var errUnread = errors.New("nothing was removed, since the catalog could not be read in full")
 
-// checkHistoryEnd fails if the oldest head that could be read is not the channel's
-// first. What lies behind a lost head would look like garbage. Only a mirror may
-// lack its past, and an origin that began as a copy, the past from before that.
+// checkHistoryEnd fails if the oldest head that could be read is not the channel's first.
 func (c *collector) checkHistoryEnd(ctx context.Context, s store.Store, oldest *channel.Head) error {
-	if oldest.Previous == nil || c.catalog.Role == channel.Mirror {
+	if oldest.Previous == nil {
+		return nil
+	}
+	return c.checkMissing(ctx, s, oldest, "the head before", oldest.Previous.Digest)
+}
+
+// checkMissing is for a document that a head names and the catalog lacks, behind
+// which all would look like garbage. Only a mirror may lack its past, and an
+// origin that began as a copy, the past from before that.
+func (c *collector) checkMissing(
+	ctx context.Context, s store.Store, head *channel.Head, what string, d digest.Digest,
+) error {
+	if c.catalog.Role == channel.Mirror {
 		return nil
 	}
 	rec, _, err := receipt.ReadSummary(ctx, s)
 	if err == nil {
-		if copied := rec.Head(oldest.Channel); copied != nil && oldest.Sequence <= copied.Sequence {
+		if copied := rec.Head(head.Channel); copied != nil && head.Sequence <= copied.Sequence {
 			return nil
 		}
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	return fmt.Errorf("%w: the head before sequence %d of channel %s, %s, is missing; restore it from a backup",
-		bundle.ErrIntegrity, oldest.Sequence, oldest.Channel, oldest.Previous.Digest)
+	return fmt.Errorf("%w: %s sequence %d of channel %s, %s, is missing; restore it from a backup",
+		bundle.ErrIntegrity, what, head.Sequence, head.Channel, d)
 }
 
 // CheckNeverWritten is for a channel that is listed and has no head. That is

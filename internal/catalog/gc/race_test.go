@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/opencontainers/go-digest"
+
 	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/catalog/gc"
 	"bundlectl.dev/internal/catalog/mirror"
@@ -18,6 +20,7 @@ import (
 	"bundlectl.dev/internal/catalog/store/dir"
 	"bundlectl.dev/internal/catalog/store/storetest"
 	"bundlectl.dev/pkg/bundle"
+	"bundlectl.dev/pkg/channel"
 	"bundlectl.dev/pkg/client"
 )
 
@@ -81,7 +84,8 @@ func TestABucketKeepsABlobThatIsPushedJustBeforeItsDelete(t *testing.T) {
 				}
 				return err
 			}), gc.Options{})
-			if stop(); (err != nil) != stopped {
+			stop()
+			if (err != nil) != stopped {
 				t.Fatalf("stopped %v: %v", stopped, err)
 			}
 			if stopped {
@@ -114,7 +118,7 @@ func TestAPushStoresAgainWhatWasCollectedBeforeItsTag(t *testing.T) {
 	noCopiesLeft(t, files)
 }
 
-func TestNothingIsRemovedBehindALostHead(t *testing.T) {
+func TestNothingIsRemovedBehindALostHeadOrIndex(t *testing.T) {
 	for _, copied := range []bool{false, true} {
 		files := dir.New(t.TempDir())
 		s := store.NewTree(files)
@@ -131,15 +135,21 @@ func TestNothingIsRemovedBehindALostHead(t *testing.T) {
 		collect(t, s, 2)
 		head, err := client.FromSource(s, client.Options{}).Head(t.Context(), "stable")
 		ok(t, err)
-		ok(t, files.Remove(t.Context(), layout.BlobPath(head.Previous.Digest)))
-		before, err := files.List(t.Context(), "")
+		raw, err := store.Read(t.Context(), s, layout.ChannelsRepo, head.Previous.Document(), channel.MaxHeadBytes)
 		ok(t, err)
-		_, err = gc.Run(t.Context(), s, gc.Options{Now: time.Now().Add(2 * gc.Grace)})
-		if !errors.Is(err, bundle.ErrIntegrity) || !strings.Contains(err.Error(), string(head.Previous.Digest)) {
-			t.Errorf("got %v", err)
-		}
-		if after, err := files.List(t.Context(), ""); err != nil || len(after) != len(before) {
-			t.Errorf("%d of %d files are left, %v", len(after), len(before), err)
+		previous, err := channel.ParseHead(raw)
+		ok(t, err)
+		for _, lost := range []digest.Digest{previous.Index.Digest, head.Previous.Digest} {
+			ok(t, files.Remove(t.Context(), layout.BlobPath(lost)))
+			before, err := files.List(t.Context(), "")
+			ok(t, err)
+			_, err = gc.Run(t.Context(), s, gc.Options{Now: time.Now().Add(2 * gc.Grace)})
+			if !errors.Is(err, bundle.ErrIntegrity) || !strings.Contains(err.Error(), string(lost)) {
+				t.Errorf("got %v", err)
+			}
+			if after, err := files.List(t.Context(), ""); err != nil || len(after) != len(before) {
+				t.Errorf("%d of %d files are left, %v", len(after), len(before), err)
+			}
 		}
 	}
 }

@@ -163,8 +163,9 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 		// A reader or a slow writer may still be on a head that was current today.
 		age++
 		oldest = head
-		if replacedLately || (m.catalog.Role == channel.Origin && age <= KeptIndexes) {
-			if err := m.markIndex(ctx, head); err != nil {
+		kept := m.catalog.Role == channel.Origin && age <= KeptIndexes
+		if replacedLately || kept {
+			if err := m.markIndex(ctx, head, kept); err != nil {
 				return err
 			}
 		}
@@ -173,9 +174,13 @@ func (m *marks) markChannel(ctx context.Context, name string) error {
 	return m.checkHistoryEnd(ctx, m.tree, oldest)
 }
 
-func (m *marks) markIndex(ctx context.Context, head *channel.Head) error {
+// markIndex keeps a head's index and lists. One that is not required may be gone already.
+func (m *marks) markIndex(ctx context.Context, head *channel.Head, required bool) error {
 	if _, err := m.tree.Stat(ctx, layout.ChannelsRepo, head.Index.Digest); errors.Is(err, store.ErrNotFound) {
-		return nil // a copy need not have the past
+		if !required {
+			return nil
+		}
+		return m.checkMissing(ctx, m.tree, head, "the index of", head.Index.Digest)
 	}
 	ch, err := m.client.Load(ctx, head, nil)
 	if err != nil {

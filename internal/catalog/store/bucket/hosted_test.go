@@ -136,7 +136,8 @@ func TestTheSDKAddsNoRetriesToTheTransports(t *testing.T) {
 				requests++
 				s3Error(w, status, code)
 			})
-			if fails(t, write(t, b, "file", []byte("text")), code); requests != 6 {
+			fails(t, write(t, b, "file", []byte("text")), code)
+			if requests != 6 {
 				t.Errorf("%s: %d requests", code, requests)
 			}
 		})
