@@ -42,7 +42,10 @@ func testInstallCorpus(s *site) {
 			continue // with kube-prometheus
 		}
 		account := "--kubeconfig=" + s.accountFor(pick.Name, args...)
-		s.Ctl(slices.Concat([]string{"apply", account}, args)...)
+		applied := s.Ctl(slices.Concat([]string{"apply", account}, args)...)
+		if strings.Contains(applied.String(), "the cluster dropped") {
+			s.Errorf("%s sets nothing that is gated: %s", pick, applied.Stderr)
+		}
 		objects := s.parse(s.Ctl(append([]string{"render"}, args...)...).Stdout)
 		before := s.resourceVersions(objects)
 		if len(before) != len(objects) {

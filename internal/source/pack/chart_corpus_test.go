@@ -80,6 +80,9 @@ func TestCorpusChartsRenderAsHelmDoes(t *testing.T) {
 		c := corpusChart{testenv.Corpus(t, "charts", fields[0]), fields[1], fields[2]}
 		t.Run(fields[0], func(t *testing.T) {
 			result := c.pack(t)
+			if fit := result.For(kube.Minor(34)).Compatibility; !fit.Effective.Contains(kube.Minor(34)) {
+				t.Errorf("it is not offered on 1.34: %v", fit.Limits)
+			}
 			in := bundle.Inputs{Installer: true}
 			if c.required != "" {
 				in.Values = map[string]string{"clusterName": "prod-eu-1"}
