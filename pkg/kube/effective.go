@@ -52,8 +52,8 @@ func (o Options) Effective(declared string, objects []manifest.Object) (Compatib
 	}
 	for _, keys := range o.OptionalFields {
 		if !in.usedOptional[keys] {
-			c.Warnings = append(c.Warnings, fmt.Sprintf("optionalFields %q matches no field that a cluster would drop, "+
-				"and still accept its object", keys))
+			c.Warnings = append(c.Warnings, fmt.Sprintf(
+				"optionalFields %q matches no field that a cluster would drop, and still accept its object", keys))
 		}
 	}
 	for _, l := range in.Dropped {

@@ -32,7 +32,8 @@ func ParseFeatureGates(gates []string) ([]string, error) {
 			return nil, fmt.Errorf("%.80q: name only the feature gates that are on, as NAME or NAME=true", text)
 		}
 		if _, known := lifecycle().gates[name]; !known {
-			return nil, fmt.Errorf("%.80q is %w that this release knows, up to Kubernetes %s: check its spelling and case",
+			return nil, fmt.Errorf(
+				"%.80q is %w that this release knows, up to Kubernetes %s: check its spelling and case",
 				name, ErrUnknownGate, Minor(NewestMinor()))
 		}
 		names = append(names, name)

@@ -140,8 +140,9 @@ func (in *inspector) checkField(owner *structType, key string, value any, s scop
 	f, known := in.table.fields(owner)[key]
 	if !known {
 		if !s.unchecked && in.once(finding{id: owner.name + "." + key}) {
-			in.warn("sets %s, which no Kubernetes from 1.%d to 1.%d has, and server-side apply refuses unknown fields: "+
-				"check its spelling and indentation", in.path, OldestMinor, in.table.newest)
+			in.warn("sets %s, which no Kubernetes from 1.%d to 1.%d has, "+
+				"and server-side apply refuses unknown fields: check its spelling and indentation",
+				in.path, OldestMinor, in.table.newest)
 		}
 		return
 	}

@@ -193,7 +193,8 @@ func (t *table) fields(s *structType) map[string]field {
 			word, gates, gated := strings.Cut(parts[0], "?")
 			word, spans, _ := strings.Cut(word, "@")
 			name, valueType, _ := strings.Cut(word, ":")
-			f := field{id: typeName + "." + name, exists: parseMinors(cmp.Or(spans, "-")), shape: t.shape(pkg, valueType)}
+			f := field{id: typeName + "." + name, shape: t.shape(pkg, valueType)}
+			f.exists = parseMinors(cmp.Or(spans, "-"))
 			if gated {
 				f.gates = strings.Split(gates, ",")
 			}
@@ -215,7 +216,8 @@ func (t *table) shape(pkg, text string) *shape {
 		return &shape{element: t.shape(pkg, text[1:])}
 	case text[0] == '[':
 		keys, item, _ := strings.Cut(text[1:], "]")
-		return &shape{element: t.shape(pkg, item), isList: true, keys: strings.Fields(strings.ReplaceAll(keys, ",", " "))}
+		keys = strings.ReplaceAll(keys, ",", " ")
+		return &shape{element: t.shape(pkg, item), isList: true, keys: strings.Fields(keys)}
 	case text[0] == '!':
 		s := t.shape(pkg, text[1:])
 		s.unchecked = true

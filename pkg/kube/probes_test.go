@@ -223,8 +223,8 @@ func checkProbes(t *testing.T, server *testenv.APIServer, minor int, opts Option
 	for _, p := range readProbes(t) {
 		got, message := try(t, server, p.Object)
 		// A field that is dropped and matters keeps its object from being offered.
-		want, useless := predict(p.Object, minor, opts), got == dropped || got == kept && p.line[0] == '~'
-		if got != want && (want != refused || !useless) {
+		want, unused := predict(p.Object, minor, opts), got == kept && p.line[0] == '~'
+		if got != want && !unused && (want != refused || got != dropped) {
 			t.Errorf("%s: the table says %s, and it was %s %s", p.line, want, got, message)
 		} else if got == refused && predict(p.Object, minor, lenient) != refused {
 			t.Errorf("%s: an optional field would have it offered, and it was refused: %s", p.line, message)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"bundlectl.dev/pkg/manifest"
 )
 
 // rule is a use of a field that not every release with the field accepts.
@@ -23,12 +25,13 @@ var rules = map[string][]rule{
 	"Container.restartPolicy": {
 		{"a restart policy outside an init container", "ContainerRestartRules", "", under("containers.restartPolicy")},
 	},
-	"ContainerPort.protocol":                  {sctp},
-	"CronJobSpec.schedule":                    {{"a time zone", "", "22-29", matches(`TZ`)}},
-	"EnvFromSource.prefix":                    {relaxedEnvName},
-	"EnvVar.name":                             {relaxedEnvName},
-	"HorizontalPodAutoscalerSpec.minReplicas": {{"the value 0", "HPAScaleToZero", "", isZero}},
-	"IngressServiceBackend.name":              {{leadingDigit, "RelaxedServiceNameValidation", "", matches(`^\d`)}},
+	"ContainerPort.protocol":                     {sctp},
+	"CronJobSpec.schedule":                       {{"a time zone", "", "22-29", matches(`TZ`)}},
+	"EnvFromSource.prefix":                       {relaxedEnvName},
+	"EnvVar.name":                                {relaxedEnvName},
+	"HorizontalPodAutoscalerSpec.minReplicas":    {{"the value 0", "HPAScaleToZero", "", isZero}},
+	"HorizontalPodAutoscalerSpec.scaleTargetRef": {{"a target with no API group", "", "-34", hasNoAPIGroup}},
+	"IngressServiceBackend.name":                 {{leadingDigit, "RelaxedServiceNameValidation", "", matches(`^\d`)}},
 	"LimitedPriorityLevelConfiguration.nominalConcurrencyShares": {
 		{"the value 0", "ZeroLimitedNominalConcurrencyShares", "", isZero},
 	},
@@ -37,27 +40,36 @@ var rules = map[string][]rule{
 		{"status.hostIPs", "PodHostIPs", "", matches(`^status\.hostIPs$`)},
 		{"status.podIPs", "", "17-", matches(`^status\.podIPs$`)},
 	},
-	"ObjectMeta.name": {{leadingDigit, "RelaxedServiceNameValidation", "", isRelaxedServiceName}},
+	"ObjectMeta.name": {
+		{leadingDigit, "RelaxedServiceNameValidation", "", nameOf("Service", `^\d`)},
+		{"a name with a dot", "", "-27", nameOf("StatefulSet", `\.`)},
+	},
 	"PodDNSConfig.searches": {
 		{"more than 6 domains or 256 characters", "ExpandedDNSConfig", "", isLongSearchList},
 		{"an underscore or a lone dot", "RelaxedDNSSearchValidation", "", matches(`_|^\.$`)},
 	},
 	"PodSecurityContext.seLinuxChangePolicy": {{"the value MountOption", "SELinuxMount", "", matches(`^MountOption$`)}},
 	"PodSpec.hostUsers": {
-		{"a user namespace on the host's network", "UserNamespacesHostNetworkSupport", "", isUserNamespaceOnHostNetwork},
+		{"a user namespace on the host's network", "UserNamespacesHostNetworkSupport", "", isOnHostNetwork},
 	},
-	"ResourceFieldSelector.resource": {{"huge pages", "DownwardAPIHugePages", "", matches(`\.hugepages-`)}},
-	"SecretReference.name":           {{"a name with a dot or over 63 characters", "", "27-", isRelaxedCSISecretName}},
-	"SecurityContext.procMount":      {{"the value Unmasked", "ProcMountType", "", matches(`^Unmasked$`)}},
-	"ServicePort.protocol":           {sctp},
+	"ResourceFieldSelector.resource":    {{"huge pages", "DownwardAPIHugePages", "", matches(`\.hugepages-`)}},
+	"SecretReference.name":              {{"a name with a dot or over 63 characters", "", "27-", isRelaxedCSISecretName}},
+	"SecurityContext.procMount":         {{"the value Unmasked", "ProcMountType", "", matches(`^Unmasked$`)}},
+	"ServicePort.protocol":              {sctp},
+	"ServiceSpec.externalTrafficPolicy": {{"a policy for a ClusterIP Service", "", "29-", isOfClusterIPService}},
 	"ServiceSpec.ports": {
 		{"several protocols on one load balancer", "MixedProtocolLBService", "", isMixedLoadBalancer},
 	},
 	"ServiceSpec.trafficDistribution": {
 		{"a PreferSame value", "PreferSameTrafficDistribution", "", matches(`^PreferSame(Zone|Node)$`)},
 	},
-	"SleepAction.seconds": {{"the value 0", "PodLifecycleSleepActionAllowZero", "", isZero}},
-	"Sysctl.name":         {{"a slash", "", "25-", matches(`/`)}},
+	"SleepAction.seconds":                  {{"the value 0", "PodLifecycleSleepActionAllowZero", "", isZero}},
+	"StatefulSetSpec.serviceName":          {{"a name that is no DNS label", "", "-33", matches(`^[^$]*[.A-Z_][^$]*$`)}},
+	"StatefulSetSpec.volumeClaimTemplates": {{"a claim with no access mode or size", "", "-34", hasIncompleteClaim}},
+	"Sysctl.name": {
+		{"a slash", "", "25-", matches(`/`)},
+		{"a network setting on the host's network", "", "-29", isSysctlOfHostNetwork},
+	},
 }
 
 const leadingDigit = "a name that starts with a digit"
@@ -103,9 +115,39 @@ func under(keys string) func(any, fieldPath) bool {
 
 func isZero(value any, _ fieldPath) bool { return value == int64(0) }
 
-func isRelaxedServiceName(value any, at fieldPath) bool {
+// nameOf tests the name of an object of one kind.
+func nameOf(kind, pattern string) func(any, fieldPath) bool {
+	test := matches(pattern)
+	return func(value any, at fieldPath) bool {
+		return len(at) == 2 && at[0].from["kind"] == kind && test(value, at)
+	}
+}
+
+func hasNoAPIGroup(value any, _ fieldPath) bool {
+	fields, _ := value.(map[string]any)
+	target := manifest.Object{Content: fields}
+	return target.Group() == "" && target.Kind() != "ReplicationController" &&
+		!strings.Contains(target.APIVersion(), "$")
+}
+
+func hasIncompleteClaim(value any, _ fieldPath) bool {
+	claims, _ := value.([]any)
+	return slices.ContainsFunc(claims, func(item any) bool {
+		fields, _ := item.(map[string]any)
+		claim := manifest.Object{Content: fields}
+		return isEmpty(claim.Get("spec", "accessModes")) ||
+			isEmpty(claim.Get("spec", "resources", "requests", "storage"))
+	})
+}
+
+func isSysctlOfHostNetwork(value any, at fieldPath) bool {
 	name, _ := value.(string)
-	return at[0].from["kind"] == "Service" && name != "" && '0' <= name[0] && name[0] <= '9'
+	return (strings.HasPrefix(name, "net.") || strings.HasPrefix(name, "net/")) && at.holder(2)["hostNetwork"] == true
+}
+
+func isOfClusterIPService(_ any, at fieldPath) bool {
+	spec := at.holder(0)
+	return (spec["type"] == nil || spec["type"] == "ClusterIP") && !isEmpty(spec["externalIPs"])
 }
 
 func isRelaxedCSISecretName(value any, at fieldPath) bool {
@@ -118,7 +160,7 @@ func isLongSearchList(value any, _ fieldPath) bool {
 	return len(domains) > 6 || len(strings.Join(domains, " ")) > 256
 }
 
-func isUserNamespaceOnHostNetwork(value any, at fieldPath) bool {
+func isOnHostNetwork(value any, at fieldPath) bool {
 	return value == false && at.holder(0)["hostNetwork"] == true
 }
 

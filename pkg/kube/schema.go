@@ -151,7 +151,8 @@ func scalarFault(value any, scalar string) (want string) {
 	case "intstr":
 		ok, want = isInt || isText, "a whole number or a string"
 	case "quantity":
-		ok, want = isInt || isFloat || isText && isQuantity(strings.TrimSpace(text), nil), "a quantity such as 500m or 1Gi"
+		ok = isInt || isFloat || isText && isQuantity(strings.TrimSpace(text), nil)
+		want = "a quantity such as 500m or 1Gi"
 	case "bytes":
 		_, err := base64.StdEncoding.DecodeString(text)
 		ok, want = isText && err == nil, "base64 text"

@@ -21,13 +21,15 @@ func (r *run) setDeltaMode(base *receipt.Receipt) {
 
 func (r *run) checkDeltaDestination() error {
 	if r.to.tree == nil {
-		return fmt.Errorf("a delta cannot be written to a registry: write it to a .tar file or a directory, not to %s", r.to)
+		return fmt.Errorf("a delta cannot be written to a registry: write it to a .tar file or a directory, not to %s",
+			r.to)
 	}
 	if err := r.checkNotOrigin(); err != nil {
 		return err
 	}
 	if r.before.catalog != nil && !r.before.receipt.IsDelta() && !r.opts.Force {
-		return refuse(ErrConflict, "%s is a whole mirror, which a delta would replace; write the delta somewhere new", r.to)
+		return refuse(ErrConflict, "%s is a whole mirror, which a delta would replace; write the delta somewhere new",
+			r.to)
 	}
 	return nil
 }

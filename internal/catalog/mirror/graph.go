@@ -87,7 +87,8 @@ func (j *job) expandManifest(ctx context.Context, manifest bundle.Blob) (*node, 
 		return nil, fmt.Errorf("it has more than the limit of %d manifests", maxManifests)
 	}
 	if !registry.IsManifest(manifest.MediaType) {
-		return nil, fmt.Errorf("its manifest has the type %.100q, which cannot be copied; push it again with a current tool",
+		return nil, fmt.Errorf(
+			"its manifest has the type %.100q, which cannot be copied; push it again with a current tool",
 			manifest.MediaType)
 	}
 	children, err := store.Children(manifest)

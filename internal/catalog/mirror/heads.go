@@ -65,7 +65,8 @@ func (r *run) checkLostHeads() error {
 	}
 	for _, name := range r.source.catalog.Channels {
 		if r.source.ids[name] == "" && r.before.ids[name] != "" {
-			return refuse(ErrLostHead, "%w: %s lists channel %s and has no head for it, so pruning would remove it from %s",
+			return refuse(ErrLostHead,
+				"%w: %s lists channel %s and has no head for it, so pruning would remove it from %s",
 				bundle.ErrIntegrity, r.from, name, r.to)
 		}
 	}

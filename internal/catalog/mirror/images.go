@@ -137,7 +137,8 @@ func (ip imagePlanner) wanted() []*job {
 				ip.refs[name], ip.pinned[image.Repository()+"@"+image.Digest] = image, true
 			}
 			_, offered := ip.offered[name]
-			if item, held := ip.held[name]; ip.opts.Images != AllImages && !offered && (!held || !ip.mode.reusable(item)) {
+			item, held := ip.held[name]
+			if ip.opts.Images != AllImages && !offered && (!held || !ip.mode.reusable(item)) {
 				continue
 			}
 			if jobs[name] == nil {
@@ -221,7 +222,8 @@ func (ip imagePlanner) addImage(ctx context.Context, j *job, source imageSource,
 			return err
 		}
 		if top.Digest != whole && isSigned(ctx, source, whole) {
-			ip.warnf("%s has a new digest without its other platforms, so the signature on the whole image stays behind",
+			ip.warnf(
+				"%s has a new digest without its other platforms, so the signature on the whole image stays behind",
 				j.Name)
 		}
 	}

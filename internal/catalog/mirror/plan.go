@@ -161,7 +161,8 @@ func (r *run) choose(ctx context.Context, p *plan) error {
 	for _, c := range p.channels {
 		for name, pick := range selectEntries(c.Channel, r.opts) {
 			if other, ok := picks[name]; ok && other.Ref != pick.Ref {
-				return fmt.Errorf("%w: the channels of %s hold two different bundles as %s", bundle.ErrIntegrity, r.from, name)
+				return fmt.Errorf("%w: the channels of %s hold two different bundles as %s",
+					bundle.ErrIntegrity, r.from, name)
 			}
 			picks[name] = pick
 		}

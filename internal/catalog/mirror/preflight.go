@@ -212,5 +212,6 @@ func (r *run) checkUnused(strict bool) error {
 // lost its receipt gets the benefit of the doubt.
 func (r *run) ownsIndex() bool {
 	old, c := r.before.receipt, r.before.catalog
-	return len(old.Options.AllViews()) > 0 || old.Views != "" || (old.Kind == "" && c != nil && c.Role == channel.Mirror)
+	return len(old.Options.AllViews()) > 0 || old.Views != "" ||
+		(old.Kind == "" && c != nil && c.Role == channel.Mirror)
 }

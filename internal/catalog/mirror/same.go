@@ -29,7 +29,9 @@ func (r *run) servesDestination() bool {
 	if !overHTTP || !r.looksAlike() || r.before.catalog.Role != channel.Origin || r.before.receipt.Kind != "" {
 		return false
 	}
-	return !slices.ContainsFunc(r.source.names(), func(name string) bool { return r.before.ids[name] != r.source.ids[name] })
+	return !slices.ContainsFunc(r.source.names(), func(name string) bool {
+		return r.before.ids[name] != r.source.ids[name]
+	})
 }
 
 func (r *run) looksAlike() bool {

@@ -117,7 +117,8 @@ func clusters(ch *channel.Channel, within kube.Range) []kube.Version {
 	for _, v := range slices.Collect(maps.Keys(points)) { // and the minor after a bound in mid-minor
 		points[kube.Version{Major: v.Major, Minor: v.Minor}], points[kube.Minor(v.Minor+1)] = true, true
 	}
-	return slices.DeleteFunc(slices.Collect(maps.Keys(points)), func(v kube.Version) bool { return !within.Overlaps(v) })
+	outside := func(v kube.Version) bool { return !within.Overlaps(v) }
+	return slices.DeleteFunc(slices.Collect(maps.Keys(points)), outside)
 }
 
 // gaps returns what resolves in a channel, and needs a bundle that is not held.
@@ -129,7 +130,8 @@ func gaps(ch *channel.Channel, held func(channel.Pick) bool) (found []Gap) {
 	for _, addon := range ch.Names() {
 		gap := Gap{Channel: ch.Head.Channel, Addon: addon}
 		for _, minor := range routes.Minors(ch) {
-			solved, err := channel.Resolve(ch, channel.Query{Addons: []bundle.Requirement{{Name: addon}}, Kubernetes: minor})
+			query := channel.Query{Addons: []bundle.Requirement{{Name: addon}}, Kubernetes: minor}
+			solved, err := channel.Resolve(ch, query)
 			if err == nil && slices.ContainsFunc(solved.Addons, lacks) {
 				gap.Kubernetes = append(gap.Kubernetes, minor.String())
 			}

@@ -134,7 +134,9 @@ func (r *run) allChannels(ctx context.Context, p *plan) (channels []*channel.Cha
 			r.record(ch)
 		}
 	}
-	slices.SortFunc(channels, func(a, b *channel.Channel) int { return strings.Compare(a.Head.Channel, b.Head.Channel) })
+	slices.SortFunc(channels, func(a, b *channel.Channel) int {
+		return strings.Compare(a.Head.Channel, b.Head.Channel)
+	})
 	return channels, nil
 }
 

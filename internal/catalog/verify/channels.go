@@ -23,7 +23,8 @@ func (c *checker) checkChannels(ctx context.Context, names []string) (channels [
 		head, err := c.client.Head(ctx, name)
 		if errors.Is(err, store.ErrNotFound) && (c.receipt == nil || c.receipt.Head(name) == nil) {
 			if err = c.checkNeverWritten(ctx, name); err == nil {
-				c.report.Warnings = append(c.report.Warnings, fmt.Sprintf("channel %s is listed and has no head yet", name))
+				c.report.Warnings = append(c.report.Warnings,
+					fmt.Sprintf("channel %s is listed and has no head yet", name))
 				continue
 			}
 		}
@@ -55,7 +56,8 @@ func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channe
 	subject := "channel " + head.Channel
 	if rec := c.receipt; rec != nil && rec.Finished && !c.served { // which reads the two at different times
 		if held := rec.Head(head.Channel); held == nil || held.Digest != digest.FromBytes(head.Raw) {
-			c.problemf(subject, "its head, at sequence %d, is not the one that %s records", head.Sequence, layout.ReceiptPath)
+			c.problemf(subject, "its head, at sequence %d, is not the one that %s records",
+				head.Sequence, layout.ReceiptPath)
 		}
 	}
 	stored := channel.RefTo(head.Raw).Document()
@@ -73,10 +75,11 @@ func (c *checker) checkChannel(ctx context.Context, head *channel.Head) (*channe
 	names := slices.DeleteFunc(ch.Names(), func(name string) bool { return c.omitted(ch.Index.Addon(name).Digest) })
 	whole, err := c.client.LoadLists(ctx, ch, names)
 	if err != nil {
-		return nil, errors.Join(err, parallel.Each(ctx, names, concurrency, func(ctx context.Context, name string) error {
+		loadOne := func(ctx context.Context, name string) error {
 			_, err := c.client.LoadLists(ctx, ch, []string{name})
 			return c.record(subject, err)
-		}))
+		}
+		return nil, errors.Join(err, parallel.Each(ctx, names, concurrency, loadOne))
 	}
 	if c.report.Role == channel.Origin && !c.served {
 		err = c.record("the history of "+subject, c.checkHistory(ctx, head))

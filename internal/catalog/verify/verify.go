@@ -109,7 +109,8 @@ type checker struct {
 // Run checks a catalog. It fails only if it cannot look: what it finds is in the report.
 func Run(ctx context.Context, s store.Store, opts Options) (*Report, error) {
 	c := &checker{store: s, opts: opts, read: map[[2]string]bool{}, report: Report{
-		APIVersion: document.APIVersion, Kind: "VerifyReport", Catalog: s.String(), Trusted: opts.Client.Verifier != nil,
+		APIVersion: document.APIVersion, Kind: "VerifyReport", Catalog: s.String(),
+		Trusted:  opts.Client.Verifier != nil,
 		Channels: []Channel{}, Problems: []Problem{},
 	}}
 	c.client = client.FromSource(source{s, c}, opts.Client)

@@ -81,4 +81,6 @@ func (c *checker) checkViews(ctx context.Context, channels []*channel.Channel) e
 	return err
 }
 
-var changedSinceFormat0 = map[routes.Kind]bool{routes.Kops: true, routes.KopsPackage: true, routes.OperatorChannel: true}
+var changedSinceFormat0 = map[routes.Kind]bool{
+	routes.Kops: true, routes.KopsPackage: true, routes.OperatorChannel: true,
+}

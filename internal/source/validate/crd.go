@@ -75,7 +75,8 @@ func readSchema(value any) *spec.Schema {
 	var schema spec.Schema
 	data, err := json.Marshal(value)
 	// No CRD may have a reference, and the validator panics on one.
-	if value == nil || err != nil || strings.Contains(string(data), `"$ref":"`) || json.Unmarshal(data, &schema) != nil {
+	if value == nil || err != nil || strings.Contains(string(data), `"$ref":"`) ||
+		json.Unmarshal(data, &schema) != nil {
 		return nil
 	}
 	return &schema

@@ -22,10 +22,11 @@ var celOptions = map[string]string{
 	"cel.CrossTypeNumericComparisons(true)": "<mixed-comparison>",
 	"cel.OptionalTypes()": "<optional> optional.of optional.ofNonZeroValue optional.none " +
 		"hasValue value or orValue optMap optFlatMap",
-	"cel.ASTValidators(":                          "",
-	"ext.Strings(ext.StringsVersion(2))":          "format strings.quote",
-	"ext.Sets()":                                  "sets.contains sets.equivalent sets.intersects",
-	"ext.TwoVarComprehensions()":                  "<two-variables> existsOne transformList transformMap transformMapEntry",
+	"cel.ASTValidators(":                 "",
+	"ext.Strings(ext.StringsVersion(2))": "format strings.quote",
+	"ext.Sets()":                         "sets.contains sets.equivalent sets.intersects",
+	"ext.TwoVarComprehensions()": "<two-variables> existsOne " +
+		"transformList transformMap transformMapEntry",
 	"ext.Lists(ext.ListsVersion(3))":              "slice flatten distinct reverse sort sortBy lists.range",
 	"library.SemverLib(library.SemverVersion(1))": "semver isSemver",
 	"library.Lists(library.ListsVersion(1))":      "includes",
