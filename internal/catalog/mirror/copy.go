@@ -125,7 +125,10 @@ func (r *run) reserve(ctx context.Context, p *plan) error {
 	for _, c := range p.channels {
 		sizes[layout.BlobPath(digest.FromBytes(c.Head.Raw))] = int64(len(c.Head.Raw))
 	}
-	return archive.Reserve(ctx, sizes)
+	if err := archive.Reserve(ctx, sizes); err != nil {
+		return fmt.Errorf("copy to %s: %w", r.to, err)
+	}
+	return nil
 }
 
 // copier is the one routine that moves content, whatever it is and wherever it goes.
