@@ -149,7 +149,8 @@ func summary(events []channel.Event, more int) string {
 	for _, e := range events[:min(len(events), shown)] {
 		parts = append(parts, e.String())
 	}
-	if more += len(events) - len(parts); more > 0 {
+	more += len(events) - len(parts)
+	if more > 0 {
 		parts = append(parts, "and "+count(more, "more change"))
 	}
 	return strings.Join(parts, ", ")

@@ -48,7 +48,8 @@ existing file is never replaced.`,
   bundlectl render metallb --catalog ./catalog --trust release.pub`,
 		Args: takes(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			if name = strings.TrimSuffix(name, ".key"); name == "" || os.IsPathSeparator(name[len(name)-1]) {
+			name = strings.TrimSuffix(name, ".key")
+			if name == "" || os.IsPathSeparator(name[len(name)-1]) {
 				return usagef("--out needs a name for the two files, as in --out release")
 			}
 			key, err := trust.GenerateKey(trust.Algorithm(algorithm))

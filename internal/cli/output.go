@@ -10,6 +10,8 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode"
+
+	"bundlectl.dev/internal/base/plural"
 )
 
 type outputFormat string
@@ -101,10 +103,4 @@ func printable(s string) string {
 	return out.String()
 }
 
-// count spells a number of things: "1 object", "2 objects".
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}
+func count(n int, thing string) string { return plural.Count(n, thing) }

@@ -121,7 +121,8 @@ func printPlan(out *printer, p *plan.Plan) {
 	out.linef("")
 	moves := 0
 	for _, s := range p.Steps {
-		if moves += len(s.Moves); len(s.Moves) == 0 {
+		moves += len(s.Moves)
+		if len(s.Moves) == 0 {
 			out.linef("%s -> %s  nothing to move", s.From, s.To)
 			continue
 		}

@@ -105,7 +105,8 @@ func (f *pushFlags) split(args []string) (sources []string, address string, err 
 		return nil, "", usagef("%s is a catalog, not a source: write \"bundlectl push SOURCE... "+
 			"%s --channel CHANNEL\"", sources[i], shell.Quote(sources[i]))
 	}
-	if address = cmp.Or(address, flagOrEnv(f.catalog, "CATALOG")); address == "" {
+	address = cmp.Or(address, flagOrEnv(f.catalog, "CATALOG"))
+	if address == "" {
 		return nil, "", usagef("the last argument must be the catalog, as in \"bundlectl push %s ./catalog\"; "+
 			"or pass --catalog, or set BUNDLECTL_CATALOG", shell.Quote(last))
 	}

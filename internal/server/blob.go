@@ -108,7 +108,8 @@ func (s *Server) streamBlob(w http.ResponseWriter, r *request, repo string, d oc
 		detach := context.AfterFunc(r.Context(), cancel)
 		s.source.reads.Inc()
 		opened, err := s.source.store.Blob(ctx, repo, d)
-		if detach(); err != nil {
+		detach()
+		if err != nil {
 			return err
 		}
 		defer opened.Close()

@@ -58,7 +58,8 @@ func repository(r *request) (string, error) {
 	spelledOut := isImage(name) && (strings.Contains(host, ".") || strings.HasPrefix(host, "localhost"))
 	if ns := r.URL.Query().Get("ns"); ns != "" && !spelledOut {
 		image, err := manifest.ParseImage(ns + "/" + name)
-		if name = layout.ImagesPrefix + image.Repository(); err != nil || layout.CheckRepo(name) != nil {
+		name = layout.ImagesPrefix + image.Repository()
+		if err != nil || layout.CheckRepo(name) != nil {
 			return "", httpError(http.StatusBadRequest, "ns=%.100q is not a registry's host", ns).
 				withCode("NAME_INVALID")
 		}

@@ -43,7 +43,7 @@ func (c *Config) verifier(policy *trust.Policy, log *slog.Logger) (*trust.Verifi
 	if v == nil {
 		return nil, err
 	}
-	v.AllowExpiredFor = math.MaxInt64 // expiry is judged for each request
+	v.AllowExpiredFor = math.MaxInt64 // expiry is checked for each request
 	switch dir, err := writableStateDir(t.StateDir); {
 	case err == nil:
 		v.Memory = trust.FileMemory(dir)

@@ -26,7 +26,8 @@ func Encode(objects []Object) []byte {
 func EncodeWithin(objects []Object) ([]byte, error) {
 	e := emitter{measuring: true}
 	for _, o := range objects {
-		if e.document(o); e.size+len(e.out) > MaxSize {
+		e.document(o)
+		if e.size+len(e.out) > MaxSize {
 			return nil, fmt.Errorf("%s: with %s the manifest passes %d MiB, the limit for a bundle",
 				o.Position(), o, MaxSize>>20)
 		}
@@ -105,7 +106,8 @@ func (e *emitter) mapping(fields map[string]any, indent int) {
 			e.newLine(indent)
 		}
 		key, start := e.keys[base+i], len(e.out)
-		if e.inline(key); len(e.out)-start > maxSimpleKey {
+		e.inline(key)
+		if len(e.out)-start > maxSimpleKey {
 			e.out = slices.Insert(e.out, start, '?', ' ')
 			e.newLine(indent)
 		}

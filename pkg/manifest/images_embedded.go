@@ -19,7 +19,8 @@ func (s scanner) embeddedParts(text string, at place) map[int]edit {
 	}
 	e := embedded{scanner: s, text: text, lines: []int{0}, edits: map[int]edit{}}
 	for offset, char := range text {
-		if e.chars = append(e.chars, offset); char == '\n' {
+		e.chars = append(e.chars, offset)
+		if char == '\n' {
 			e.lines = append(e.lines, len(e.chars))
 		}
 	}

@@ -49,7 +49,8 @@ func compile(p addon.Patch) ([]edit, error) {
 			return nil, err
 		}
 		// Each patch is within the limits for aliases, and a list may hold any number of them.
-		if size += len(text); size > maxExpansion*len(p.Patch)+4096 {
+		size += len(text)
+		if size > maxExpansion*len(p.Patch)+4096 {
 			return nil, fmt.Errorf("aliases make the patch more than %d times as long, which is the limit",
 				maxExpansion)
 		}

@@ -180,7 +180,8 @@ func (a *access) addRules(who target, role manifest.Object) {
 }
 
 func (a *access) add(t target, verbs []string) bool {
-	if a.size += len(verbs); !a.spend() {
+	a.size += len(verbs)
+	if !a.spend() {
 		return false
 	}
 	a.verbs[t] = append(a.verbs[t], verbs...)

@@ -129,7 +129,8 @@ func Compare(from, to Side) (*Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		if forms = append(forms, more...); len(forms) > maxForms {
+		forms = append(forms, more...)
+		if len(forms) > maxForms {
 			return nil, fmt.Errorf("the variants and conditions of the two multiply to more than %d, the limit",
 				maxForms)
 		}

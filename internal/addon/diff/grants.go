@@ -69,9 +69,11 @@ func (a *access) beyond(other *access) []Grant {
 		if slices.Contains(verbs, "*") {
 			verbs = []string{"*"}
 		}
-		if verbs = slices.DeleteFunc(verbs, func(verb string) bool { return other.allows(t, verb) }); len(verbs) > 0 {
+		verbs = slices.DeleteFunc(verbs, func(verb string) bool { return other.allows(t, verb) })
+		if len(verbs) > 0 {
 			name := t.name
-			if t.name = ""; name != "" {
+			t.name = ""
+			if name != "" {
 				t.name = "some"
 			}
 			key := line{t, strings.Join(verbs, "\x00")}

@@ -117,7 +117,8 @@ func withoutBlanks(value any) any {
 		for key, item := range value {
 			kept[key] = withoutBlanks(item)
 		}
-		if maps.DeleteFunc(kept, func(_ string, item any) bool { return item == nil }); len(kept) > 0 {
+		maps.DeleteFunc(kept, func(_ string, item any) bool { return item == nil })
+		if len(kept) > 0 {
 			return kept
 		}
 		return nil

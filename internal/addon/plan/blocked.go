@@ -22,7 +22,8 @@ func (r *route) blockers() ([]Blocker, error) {
 	states := make([]int, len(g.members))
 	var stuck []int
 	for i, a := range g.members {
-		if states[i] = r.tracks[i].way.state; !g.fits(a, states[i], step+1) {
+		states[i] = r.tracks[i].way.state
+		if !g.fits(a, states[i], step+1) {
 			stuck = append(stuck, i)
 		}
 	}

@@ -134,7 +134,8 @@ func (m *model) setStates(a *node, installed string) {
 	a.entries = []*channel.Entry{nil}
 	if installed != "" {
 		e := m.channel.Entry(a.name, installed)
-		if a.unlisted = e == nil; a.unlisted {
+		a.unlisted = e == nil
+		if a.unlisted {
 			e = &channel.Entry{Version: installed}
 		}
 		a.entries, a.start = append(a.entries, e), 1

@@ -158,7 +158,8 @@ func (s *search) conflict(tracks []*track) (member, slot int, states set, found 
 		if cycle := s.cycle(tracks, slot); cycle != nil {
 			for _, member := range cycle {
 				only := newSet(len(s.members[member].entries))
-				if only.add(tracks[member].states[slot]); !tracks[member].open[slot].within(only) {
+				only.add(tracks[member].states[slot])
+				if !tracks[member].open[slot].within(only) {
 					return member, slot, only, true
 				}
 			}
@@ -194,7 +195,8 @@ func (s *search) cycle(tracks []*track, slot int) []int {
 	}
 	path := make([]int, 1, len(tracks))
 	for member := range tracks {
-		if path[0] = member; marks[member] == unseen {
+		path[0] = member
+		if marks[member] == unseen {
 			if cycle := walk(path); cycle != nil {
 				return cycle
 			}

@@ -40,7 +40,8 @@ func (t *track) prune(a *node, work *int) bool {
 			reached.addAll(a.next[state])
 			*work++
 		}
-		if t.open[i].keepOnly(reached); t.open[i].isEmpty() {
+		t.open[i].keepOnly(reached)
+		if t.open[i].isEmpty() {
 			return false
 		}
 	}

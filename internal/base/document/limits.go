@@ -49,7 +49,8 @@ func (l *limiter) measure(node *yaml.Node, linesBefore, depth int) (extent, erro
 		if size, complete = l.anchors[node.Alias]; !complete {
 			return size, errorAt(l.name, node.Line, "alias *%s is inside its own anchor", node.Value)
 		}
-		if l.added += size.weight; l.added > l.allowed {
+		l.added += size.weight
+		if l.added > l.allowed {
 			return size, errorAt(l.name, node.Line, "aliases expand to more than %d MiB, %w for a file of this size",
 				l.allowed>>20, ErrLimit)
 		}

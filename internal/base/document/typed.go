@@ -32,7 +32,7 @@ func ReadFile(path, kind string, into any) (*Source, error) {
 // string as it was typed (1.10 is not 1.1), and absent fields keep their values.
 func Read(name string, data []byte, kind string, into any) (*Source, error) {
 	if len(data) > MaxTypedSize {
-		return nil, fmt.Errorf("%s: larger than %d MiB, the limit for a %s", name, MaxTypedSize>>20, kind)
+		return nil, tooLarge(name, kind)
 	}
 	var root *yaml.Node
 	for node, err := range Nodes(name, data) {

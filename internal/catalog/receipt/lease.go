@@ -149,7 +149,8 @@ func (l *Lease) replace(ctx context.Context, next record, allowed func(record) b
 	err = l.store.UpdateRecord(ctx, store.LeaseRecord, func(old []byte) ([]byte, error) {
 		var present record
 		_ = json.Unmarshal(old, &present) // a damaged lease is a free one
-		if done = allowed(present); !done {
+		done = allowed(present)
+		if !done {
 			return nil, nil
 		}
 		return document.Marshal(next)
@@ -183,13 +184,8 @@ func (l *Lease) write(ctx context.Context, next record) error {
 func (l *Lease) Renew() error { return l.write(l.Context, l.record()) }
 
 func (l *Lease) renewUntilDone() {
-	for {
-		select {
-		case <-l.Context.Done():
-			return
-		case <-time.After(l.time / 4):
-			_ = l.Renew() // a store that is down fails the run by itself
-		}
+	for retry.Sleep(l.Context, l.time/4) == nil {
+		_ = l.Renew() // a store that is down fails the run by itself
 	}
 }
 

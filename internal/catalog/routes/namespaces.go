@@ -73,7 +73,8 @@ func crdProviders(ch *channel.Channel, e *channel.Entry, cluster kube.Version, o
 				}
 				provider = &entries[i]
 			}
-			if pick = provider.Pick(name); opts.holds(pick) && !slices.Contains(providers, pick) {
+			pick = provider.Pick(name)
+			if opts.holds(pick) && !slices.Contains(providers, pick) {
 				providers = append(providers, pick)
 			}
 		}

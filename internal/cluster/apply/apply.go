@@ -179,7 +179,8 @@ func (r *run) leaving(ctx context.Context, selection *addon.Selection) (leaving 
 	requires := map[string][]bundle.Requirement{}
 	var stays []string
 	for _, inv := range all {
-		if requires[inv.Name] = inv.Requires; inv.Owner != nil {
+		requires[inv.Name] = inv.Requires
+		if inv.Owner != nil {
 			stays = append(stays, inv.Name)
 		}
 	}

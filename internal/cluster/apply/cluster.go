@@ -181,10 +181,8 @@ func poll(ctx context.Context, timeout time.Duration, check func() (waiting stri
 		if err != nil || waiting == "" || !time.Now().Before(deadline) {
 			return waiting, err
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, min(pause, time.Until(deadline))) != nil {
 			return waiting, ctx.Err()
-		case <-time.After(min(pause, time.Until(deadline))):
 		}
 	}
 }

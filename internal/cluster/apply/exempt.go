@@ -121,7 +121,8 @@ func withExemption(live *unstructured.Unstructured, expressions []any) *unstruct
 			list = list[:start]
 		}
 		unstructured.RemoveNestedField(holder, path...)
-		if list = append(list, expressions...); len(list) > 0 {
+		list = append(list, expressions...)
+		if len(list) > 0 {
 			_ = unstructured.SetNestedSlice(holder, list, path...)
 		}
 	}

@@ -54,7 +54,7 @@ func (c *Cluster) addonHealth(ctx context.Context, name string, within []string)
 	return health.Summarize(problems, "all members are healthy"), nil
 }
 
-// entriesHealth judges by the objects alone.
+// entriesHealth looks at the objects alone.
 func (c *Cluster) entriesHealth(ctx context.Context, inv *Inventory) (health.Condition, error) {
 	problems, err := parallel.Map(ctx, inv.Current(), concurrency,
 		func(ctx context.Context, e Entry) (health.Problem, error) {

@@ -98,7 +98,7 @@ func (w *workload) checkPod(pod *corev1.Pod, since, now time.Time) podProblem {
 	return found
 }
 
-// podFilter picks the pods that the workload is judged by: those of its present
+// podFilter picks the pods that decide the workload's health: those of its present
 // template, since the others are on their way out.
 func (c *Checker) podFilter(ctx context.Context, w *workload, rolledOut bool) (func(*corev1.Pod) bool, error) {
 	labelled := func(key, value string) func(*corev1.Pod) bool {

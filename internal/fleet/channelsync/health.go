@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"bundlectl.dev/internal/base/plural"
 	"bundlectl.dev/internal/catalog/publish"
 	"bundlectl.dev/internal/fleet"
 	"bundlectl.dev/pkg/bundle"
@@ -24,7 +25,7 @@ type health struct {
 func (h health) String() string {
 	var parts []string
 	if h.healthy > 0 {
-		parts = append(parts, "healthy on "+clusterCount(h.healthy))
+		parts = append(parts, "healthy on "+plural.Count(h.healthy, "cluster"))
 	}
 	if len(h.failed) > 0 {
 		parts = append(parts, "failed on "+some(h.failed))
@@ -41,17 +42,10 @@ func (h health) String() string {
 	return strings.Join(parts, "; ")
 }
 
-func clusterCount(n int) string {
-	if n == 1 {
-		return "1 cluster"
-	}
-	return fmt.Sprintf("%d clusters", n)
-}
-
 // some counts clusters and names the first few, within the size of a yank's reason.
 func some(clusters []string) string {
 	const shown = 3
-	text := clusterCount(len(clusters)) + ": " + strings.Join(clusters[:min(len(clusters), shown)], ", ")
+	text := plural.Count(len(clusters), "cluster") + ": " + strings.Join(clusters[:min(len(clusters), shown)], ", ")
 	if len(clusters) > shown {
 		text += ", ..."
 	}

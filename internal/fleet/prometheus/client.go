@@ -17,7 +17,6 @@ import (
 	"github.com/prometheus/common/model"
 
 	"bundlectl.dev/internal/base/document"
-	"bundlectl.dev/internal/base/layout"
 	"bundlectl.dev/internal/base/transport"
 )
 
@@ -100,15 +99,8 @@ func readToken(file string) (string, error) {
 	if file == "" {
 		return strings.TrimSpace(os.Getenv("BUNDLECTL_PROMETHEUS_TOKEN")), nil
 	}
-	opened, err := os.Open(file)
+	data, err := document.ReadText(file, maxTokenBytes)
 	if err != nil {
-		return "", err
-	}
-	data, err := layout.ReadAll(opened, maxTokenBytes)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", file, err)
-	}
-	if data, err = document.Text(file, data); err != nil {
 		return "", err
 	}
 	words := strings.Fields(string(data))

@@ -5,12 +5,13 @@ import (
 	"crypto/sha256"
 	"embed"
 	"encoding/base64"
-	"fmt"
 	"html/template"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
+
+	"bundlectl.dev/internal/base/plural"
 )
 
 var (
@@ -44,7 +45,7 @@ var templates = sync.OnceValue(func() *template.Template {
 		"policy":     policy,
 		"breakable":  breakable,
 		"healthTone": healthTone,
-		"count":      count,
+		"count":      plural.Count,
 		"join":       strings.Join,
 		"date":       func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04 UTC") },
 		"stamp":      func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
@@ -56,13 +57,6 @@ func render(name string, f *frame) ([]byte, error) {
 	var page bytes.Buffer
 	err := templates().ExecuteTemplate(&page, name+".html", f)
 	return page.Bytes(), err
-}
-
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
 }
 
 // queryOf takes names and values in turn, and leaves out empty values.

@@ -198,7 +198,8 @@ func (in *importer) take(item publish.Item) (version string, err error) {
 			return other.Bundle.Config.Name == c.Name && other.Bundle.Config.Version == c.Version
 		})
 		if i < 0 {
-			if in.Items = append(in.Items, item); c.Version != original.Version {
+			in.Items = append(in.Items, item)
+			if c.Version != original.Version {
 				in.notef("%s is defined again with other content, which is taken as %s",
 					ref(c.Name, original.Version), c.Version)
 			}

@@ -49,7 +49,8 @@ func (k *kustomizeFS) remote(dir, ref string, r role) (string, error) {
 	}
 	base, isRepository := parseGitBase(ref)
 	address := ref
-	if isRepository = isRepository && (r == asPlugin || r == asResource); isRepository {
+	isRepository = isRepository && (r == asPlugin || r == asResource)
+	if isRepository {
 		address = "git+" + base.repository
 		if !strings.Contains(base.repository, "://") {
 			address = base.repository
@@ -134,7 +135,8 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 	}
 	protocol := "ssh"
 	if u, err := url.Parse(base.repository); err == nil && u.Scheme != "" {
-		if protocol = u.Scheme; protocol != "https" && protocol != "http" && protocol != "ssh" && protocol != "file" {
+		protocol = u.Scheme
+		if protocol != "https" && protocol != "http" && protocol != "ssh" && protocol != "file" {
 			return clone{}, fmt.Errorf("%s: a base is fetched over https, ssh or file",
 				transport.Redact(base.repository))
 		}

@@ -28,7 +28,8 @@ func (f lineFinder) find(o manifest.Object, path []string) int {
 		line := node.Line
 		for _, key := range path {
 			var keyLine int
-			if node, keyLine = child(node, key); node == nil {
+			node, keyLine = child(node, key)
+			if node == nil {
 				break
 			}
 			line = keyLine
@@ -42,7 +43,7 @@ func readDocuments(path string) (roots []*yaml.Node) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return nil
 	}
-	data, err := document.ReadLimited(path, "a manifest")
+	data, err := document.ReadLimited(path, "manifest")
 	if err != nil {
 		return nil
 	}
