@@ -39,7 +39,8 @@ The exit status is 3 if a cluster is blocked, and else 1 if one is unknown.`,
 	f.addWithoutChannel(cmd)
 	f.fleet.add(cmd)
 	cmd.Flags().StringVar(&f.to, "to", "", "the Kubernetes `version` to reach")
-	cmd.Flags().BoolVar(&f.strict, "strict", false, "trust a version only up to an upper bound that its publisher declared")
+	cmd.Flags().BoolVar(&f.strict, "strict", false,
+		"trust a version only up to an upper bound that its publisher declared")
 	return cmd
 }
 
@@ -68,7 +69,8 @@ func (f *fleetPlanFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer func() { _ = opened.Close(ctx) }() // a reader has no write that could fail
-	p, err := upgrade.NewPlan(ctx, source, upgrade.Catalog{Source: opened, Options: options}, plan.Goal{To: to, Strict: f.strict})
+	p, err := upgrade.NewPlan(ctx, source, upgrade.Catalog{Source: opened, Options: options},
+		plan.Goal{To: to, Strict: f.strict})
 	if err != nil {
 		return err
 	}
@@ -120,5 +122,6 @@ func printFleetPlan(out *printer, p *upgrade.Plan) {
 		out.linef("")
 	}
 	out.linef("To Kubernetes %s: %d upgraded, %d ready, %d must move first, %d blocked, %d unknown.", p.To,
-		p.Count(upgrade.Upgraded), p.Count(upgrade.Ready), p.Count(upgrade.MustMove), p.Count(upgrade.Blocked), p.Count(upgrade.Unknown))
+		p.Count(upgrade.Upgraded), p.Count(upgrade.Ready), p.Count(upgrade.MustMove),
+		p.Count(upgrade.Blocked), p.Count(upgrade.Unknown))
 }

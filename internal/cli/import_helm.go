@@ -61,11 +61,14 @@ is written too. Push the result, and take the release over with apply --adopt.`,
 
 func warnAboutExport(a *app, export *helm.Export, dir string) {
 	if len(export.LeftOut) > 0 {
-		a.warn("left out as secret: " + strings.Join(export.LeftOut, ", ") + ". Adopting keeps the keys that a Secret " +
+		a.warn("left out as secret: " + strings.Join(export.LeftOut, ", ") +
+			". Adopting keeps the keys that a Secret " +
 			"has where the bundle leaves them empty or generates them; check the rest with apply --adopt --dry-run")
 	}
 	if export.NeedsChart {
-		a.warn("the chart has subcharts, which Helm does not record: add its repo and version to bundlectl.yaml, or run " +
-			shell.Join("helm", "pull", export.Chart, "--version", export.Version, "--untar", "--untardir", dir) + " --repo URL")
+		a.warn("the chart has subcharts, which Helm does not record: " +
+			"add its repo and version to bundlectl.yaml, or run " +
+			shell.Join("helm", "pull", export.Chart, "--version", export.Version, "--untar", "--untardir", dir) +
+			" --repo URL")
 	}
 }

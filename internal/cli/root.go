@@ -61,7 +61,8 @@ Each write to a channel makes a new head, which is numbered by its sequence.`,
 	root.SetOut(stdout)
 	root.SetErr(stderr)
 	root.PersistentFlags().VarP(&a.output, "output", "o", "how to report: text or json")
-	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	_ = root.RegisterFlagCompletionFunc("output", // the flag exists
+		cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
 	a.addNetworkFlags(root.PersistentFlags())
 	for _, title := range []string{groupPublish, groupResolve, groupCluster, groupCatalog} {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})

@@ -67,7 +67,8 @@ is, the others go on, and the exit status is 1.`,
 	f.addFetching(cmd)
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "list the newer releases, and change no file")
 	cmd.Flags().BoolVar(&f.exitCode, "exit-code", false, "exit with status 1 if there is a newer release")
-	cmd.Flags().StringVarP(&f.format, "output", "o", "text", "the report's `format`: text, json, or markdown for a pull request")
+	cmd.Flags().StringVarP(&f.format, "output", "o", "text",
+		"the report's `format`: text, json, or markdown for a pull request")
 	return cmd
 }
 

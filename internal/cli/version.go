@@ -35,7 +35,8 @@ func newVersion(a *app) *cobra.Command {
 				Go:               runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH,
 			}
 			return a.report(r, func(p *printer) {
-				p.linef("bundlectl %s (%s, %s), knows Kubernetes up to %s", r.Version, r.Go, r.Platform, r.NewestKubernetes)
+				p.linef("bundlectl %s (%s, %s), knows Kubernetes up to %s",
+					r.Version, r.Go, r.Platform, r.NewestKubernetes)
 			})
 		},
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"bundlectl.dev/internal/base/retry"
 	"bundlectl.dev/internal/buildinfo"
 )
 
@@ -84,11 +85,4 @@ func every(ctx context.Context, interval time.Duration, do func()) {
 }
 
 // pause reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func pause(ctx context.Context, d time.Duration) bool { return retry.Sleep(ctx, d) == nil }

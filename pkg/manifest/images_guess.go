@@ -96,7 +96,7 @@ var (
 	labelDomain = regexp.MustCompile(`(^|\.)(kubernetes|k8s|x-k8s)\.io$`)
 )
 
-// isImage judges a word that is not a container's image.
+// isImage reports whether a word outside a container's image field names an image.
 func isImage(word string, h hint) bool {
 	if h == prose || (h < listed && !strings.ContainsAny(word, ":@") && (h == none || !strings.Contains(word, "/"))) {
 		return false
@@ -131,7 +131,7 @@ func isHostedImage(image Image, h hint) bool {
 		!apiVersion.MatchString(image.Path) && !strings.HasSuffix(image.Path, "version")
 }
 
-// isHubImage judges a word without a host, which would come from Docker Hub.
+// isHubImage reports whether a word without a host names an image on Docker Hub.
 func isHubImage(image Image, h hint) bool {
 	slashes := strings.Count(image.Path, "/")
 	switch {

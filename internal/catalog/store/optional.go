@@ -37,8 +37,6 @@ type Locker interface {
 // Archive is a [Files] that is packed into one file, so that no host can serve it.
 type Archive interface {
 	Locker
-	// ArchivePath is where that file is.
-	ArchivePath() string
 	// Reserve sets room aside for the blobs that it will hold, given their sizes by
 	// path. That spares Close from sorting them, which takes their space again.
 	Reserve(ctx context.Context, sizes map[string]int64) error

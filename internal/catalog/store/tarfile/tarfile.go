@@ -35,9 +35,6 @@ type Archive struct {
 	backend *backend
 }
 
-// ArchivePath implements [store.Archive].
-func (a *Archive) ArchivePath() string { return a.String() }
-
 type file = staged.File[place]
 
 // place is where content is: in memory, or in an archive.
