@@ -84,7 +84,8 @@ func insert(into, item any, after []string) any {
 	keys := itemKeys(list)
 	at := 0
 	for _, key := range after {
-		if at = slices.Index(keys, key) + 1; at > 0 {
+		at = slices.Index(keys, key) + 1
+		if at > 0 {
 			break
 		}
 	}

@@ -54,7 +54,8 @@ func (r *reader) packedVariants(across kube.Range) (variants []record.Variant, _
 			return nil, err
 		}
 		own, _ := kube.ParseRange(b.Config.Variant) // it was checked with the config
-		if own = own.Intersect(across); !own.IsEmpty() {
+		own = own.Intersect(across)
+		if !own.IsEmpty() {
 			variants = append(variants, record.Variant{Range: own, Objects: objects, Plan: b.Config.Plan})
 		}
 	}
