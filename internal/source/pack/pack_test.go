@@ -310,3 +310,8 @@ func TestANamespaceDoesNotTellClusterWideRivalsApart(t *testing.T) {
 	mustPack(t, files{"a.yaml": role("a", "get"), "b.yaml": role("b", "get")}.write(t), opts)
 	_ = mustFail(t, files{"a.yaml": role("a", "get"), "b.yaml": role("b", "list")}.write(t), opts, `b.yaml:1: ClusterRole "r" is also defined at`, "rules[0].verbs[0]")
 }
+
+func TestASpecWithAMistypedKindIsNamedAsOne(t *testing.T) {
+	dir := files{"eks.yaml": strings.Replace(spec, "Bundle", "bundle", 1)}.write(t)
+	_ = mustFail(t, filepath.Join(dir, "eks.yaml"), pack.Options{}, `eks.yaml:2: kind is "bundle", want "Bundle"`)
+}

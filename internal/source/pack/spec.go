@@ -118,8 +118,10 @@ func isSpec(data []byte) bool {
 		return false
 	}
 	for node, err := range document.Nodes("", data) {
+		// With a mistyped kind it is still ours, unless it is an object such as an Addon.
 		apiVersion, kind := document.Field(node, "apiVersion"), document.Field(node, "kind")
-		return err == nil && apiVersion != nil && kind != nil && kind.Value == SpecKind && strings.HasPrefix(apiVersion.Value, "bundlectl.dev/")
+		ours := err == nil && apiVersion != nil && strings.HasPrefix(apiVersion.Value, "bundlectl.dev/")
+		return ours && (document.Field(node, "metadata") == nil || (kind != nil && kind.Value == SpecKind))
 	}
 	return false
 }
@@ -141,7 +143,8 @@ func readSpec(path string, data []byte) (*specFile, error) {
 	}
 	for i, s := range f.Sources {
 		if field, err := s.check(); err != nil {
-			return nil, f.lines.Errorf(strings.TrimSuffix(fmt.Sprintf("sources[%d].%s", i, field), "."), "sources[%d]: %w", i, err)
+			at := strings.TrimSuffix(fmt.Sprintf("sources[%d].%s", i, field), ".")
+			return nil, f.lines.Errorf(at, "sources[%d]: %w", i, err)
 		}
 	}
 	return f, nil
@@ -177,7 +180,8 @@ func (s SourceSpec) check() (field string, err error) {
 	case s.Repo != "" && s.Chart != "" && s.Version == "":
 		return "repo", errors.New("a chart from a repo needs its exact version, so that packing can be repeated")
 	case (s.Repo == "" || s.URL != "") && s.Version != "":
-		return "version", errors.New("version here picks a chart from a repo: the add-on's own version goes at the top of the file")
+		return "version", errors.New("version here picks a chart from a repo: " +
+			"the add-on's own version goes at the top of the file")
 	case s.URL != "" && s.hasChartFields():
 		return "url", errChartFields
 	}
@@ -186,7 +190,8 @@ func (s SourceSpec) check() (field string, err error) {
 	}
 	for _, api := range s.APIVersions {
 		if !helm.IsAPI(api) {
-			return "apiVersions", fmt.Errorf("%q is not an API such as monitoring.coreos.com/v1 or cert-manager.io/v1/Issuer", api)
+			return "apiVersions", fmt.Errorf("%q is not an API such as monitoring.coreos.com/v1 or "+
+				"cert-manager.io/v1/Issuer", api)
 		}
 	}
 	return "", nil
