@@ -206,6 +206,18 @@ func TestARestoredOriginIsRefusedUntilItIsRecovered(t *testing.T) {
 	})
 }
 
+func TestRecoveryRepeatsThePurgeOfAVersionInNoChannel(t *testing.T) {
+	p := inDirectory(t)
+	p.push("a@1.0.0")
+	p.do("push " + p.source("leak@1.0.0", "leak"))
+	restore := p.backUp()
+	p.do("purge leak@1.0.0")
+	p.do("mirror " + p.catalog + " site")
+	restore()
+	p.do("channel recover stable --from site").Prints("purged", "leak@1.0.0")
+	p.try("pull leak@1.0.0").Fails(1, "not found")
+}
+
 func TestAnOriginIsRecoveredWithNoCopy(t *testing.T) {
 	p := inDirectory(t)
 	p.signs()

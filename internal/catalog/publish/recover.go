@@ -53,11 +53,14 @@ func (w *Writer) Recover(ctx context.Context, name string, opts RecoverOptions) 
 			highest = max(highest, lost.Head.Sequence)
 			err = r.merge(ctx, lost, source)
 		}
+		if err == nil {
+			err = r.notePurges(ctx, source)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("the copy in %s: %w", source, err)
 		}
 		if lost == nil {
-			r.draft.warnf("%s has nothing that the origin lacks", source)
+			r.draft.warnf("the channel in %s has nothing that the origin lacks", source)
 		}
 	}
 	if highest > MaxSequence {
@@ -109,6 +112,8 @@ type recovery struct {
 	draft *draft
 	// state is the channel after the draft's edits so far.
 	state *channel.Channel
+	// purges holds those that only a copy's catalog records, as their versions were in no channel.
+	purges channel.Withdrawals
 }
 
 // merge takes over a copy's versions, ranges and rollouts. Whatever either side
@@ -206,9 +211,29 @@ func (r *recovery) restoreBundle(ctx context.Context, pick channel.Pick, source 
 	return true, err
 }
 
+// notePurges takes a copy's word for a purge only where nothing is signed. No
+// signature covers a catalog's own list, and a purge cannot be undone.
+func (r *recovery) notePurges(ctx context.Context, source client.Source) error {
+	copied, err := source.Catalog(ctx)
+	if err != nil {
+		return err
+	}
+	for _, record := range copied.Purged {
+		switch {
+		case r.purged().Find(record.Addon, record.Version) != nil, r.state.Purged(record.Addon, record.Version):
+		case len(r.opts.Keys) == 0:
+			r.purges = append(r.purges, record)
+		default:
+			r.draft.warnf(`%s says that %s was purged, but no signed channel does; if that is so, run "bundlectl purge" again`,
+				source, Ref{record.Addon, record.Version})
+		}
+	}
+	return nil
+}
+
 // purgeAgain deletes the content that the backup brought back after its purge.
 func (r *recovery) purgeAgain(ctx context.Context, report *Report) error {
-	for _, record := range r.state.Index.Withdrawn {
+	for _, record := range slices.Concat(r.state.Index.Withdrawn, r.purges) {
 		if !record.Purged || r.purged().Find(record.Addon, record.Version) != nil || r.catalog == nil {
 			continue
 		}

@@ -96,8 +96,8 @@ func (s *Store) Catalog(ctx context.Context) (*channel.Catalog, error) {
 	return v.Catalog, nil
 }
 
-// UpdateCatalog implements [store.Store]. The last writer wins, which loses
-// nothing: writers of a new catalog all say the same.
+// UpdateCatalog implements [store.Store]. The last writer wins. Writers of a new
+// catalog all say the same, and a purge reads back what it wrote.
 func (s *Store) UpdateCatalog(ctx context.Context, edit func(*channel.Catalog) error) error {
 	return s.UpdateRecord(ctx, store.CatalogRecord, func(old []byte) ([]byte, error) {
 		return store.EditCatalog(old, func(c *channel.Catalog) error {
