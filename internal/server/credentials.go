@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/http"
-	"os"
 	"regexp"
 	"strings"
 
@@ -22,7 +21,7 @@ var (
 )
 
 func loadCredentials(file string) (*credentials, error) {
-	data, err := os.ReadFile(file)
+	data, err := document.ReadText(file, document.MaxTypedSize)
 	if err != nil {
 		return nil, fmt.Errorf("read credentials: %w", err)
 	}

@@ -159,7 +159,7 @@ func (k *kustomizeFS) clone(address string, base gitBase) (clone, error) {
 	k.clones = append(k.clones, c)
 	opts := fetch.CheckoutOptions{
 		Ref: c.revision, Protocol: protocol, NoRedirects: k.files.Policy != nil, NoLinks: true,
-		IdleTimeout: k.files.IdleTimeout,
+		IdleTimeout: k.files.IdleTimeout, CAFile: k.files.CAFile,
 	}
 	if err := fetch.Checkout(k.ctx, dir, base.repository, opts); err != nil {
 		return clone{}, fmt.Errorf("%s at %s: %w", transport.Redact(base.repository), c.revision, err)
