@@ -101,7 +101,7 @@ func TestABuildNumberSurvivesARegistry(t *testing.T) {
 func TestALockGivesTheSameBytesWhateverHappensToTheChannel(t *testing.T) {
 	sh := withExamples(t)
 	sh.Ctl("resolve", "base", "--kubernetes", "1.31", "--lock", "addons.lock")
-	want := sh.Ctl("render", "base", "--kubernetes", "1.31").Prints("timeZone", "kind: Greeting").Stdout
+	want := sh.Ctl("render", "base", "--kubernetes", "1.31").Prints("busybox:1.37", "kind: Greeting").Stdout
 
 	sh.Ctl("push", sh.Addon("heartbeat", "3.0.0"), "--channel", "stable")
 	sh.Ctl("channel", "remove", "stable", "heartbeat@2.0.0")

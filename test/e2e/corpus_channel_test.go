@@ -73,7 +73,7 @@ func TestTheCorpusThroughARegistry(t *testing.T) {
 	}
 }
 
-// applyAllByURL installs each add-on with the README's commands. Allowed gives
+// applyAllByURL installs each add-on with the manual's commands. Allowed gives
 // the add-ons that must fail, and a pattern for every line of their errors.
 func applyAllByURL(t *testing.T, url, minor string, allowed map[string]string) {
 	cluster := testenv.StartAPIServer(t, minor)
@@ -81,7 +81,7 @@ func applyAllByURL(t *testing.T, url, minor string, allowed map[string]string) {
 	for _, tool := range []string{"kubectl", "jq", "curl"} {
 		testenv.Tool(t, tool)
 	}
-	recipe := readmeRecipe(t)
+	recipe := kubectlRecipe(t)
 
 	var all channel.Resolution // in install order, for the version that the cluster reports
 	sh.Ctl("resolve", "--catalog", url, "-o", "json").JSON(&all)
@@ -104,14 +104,14 @@ func applyAllByURL(t *testing.T, url, minor string, allowed map[string]string) {
 	}
 }
 
-// readmeRecipe returns the README's commands for installing from a URL.
-func readmeRecipe(t *testing.T) string {
-	for _, block := range fencedBlocks(testenv.ReadFile(t, testenv.Root("README.md")), "bash") {
+// kubectlRecipe returns the manual's commands for installing from a URL.
+func kubectlRecipe(t *testing.T) string {
+	for _, block := range fencedBlocks(testenv.ReadFile(t, testenv.Root("docs", "integrations.md")), "bash") {
 		if strings.Contains(block, "crds.yaml") {
 			return block
 		}
 	}
-	t.Fatal("the README has no recipe with crds.yaml")
+	t.Fatal("the manual has no recipe with crds.yaml")
 	return ""
 }
 

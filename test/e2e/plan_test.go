@@ -67,7 +67,7 @@ func TestAFleetOnTheCorpus(t *testing.T) {
 		sh := shell(t)
 		sh.Ctl("diff", "ingress-nginx@1.3.1", "ingress-nginx@1.9.6").Prints(
 			`Job "ingress-nginx/ingress-nginx-admission-create": spec.template cannot be changed`, "endpointslices.discovery.k8s.io",
-			"Kubernetes range: >=1.20 <1.25 -> >=1.25 <1.30", "@@ spec.template.spec.containers[controller]")
+			"Kubernetes range: >=1.21 <1.25 -> >=1.25 <1.30", "@@ spec.template.spec.containers[controller]")
 		var r diff.Report
 		sh.Ctl("diff", "gateway-api@0.5.1", "gateway-api@1.0.0", "-o", "json").JSON(&r)
 		if !slices.Contains(r.CRDVersions, diff.LostVersion{CRD: "gateways.gateway.networking.k8s.io", Version: "v1alpha2", How: "dropped", Stored: true}) {

@@ -6,7 +6,6 @@ metadata:
   namespace: kube-system
 spec:
   schedule: "0 * * * *"
-  timeZone: Etc/UTC
   jobTemplate:
     spec:
       template:
