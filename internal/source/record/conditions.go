@@ -38,7 +38,7 @@ func (r *recorder) singleConditions() (conditions []bundle.Condition) {
 		if p.isSwitch() && p.Type != bundle.TypeBoolean {
 			conditions = append(conditions, bundle.Condition{Parameter: p.Name})
 		}
-		for _, value := range specialValues(p) {
+		for _, value := range r.specialValues(p) {
 			conditions = append(conditions, bundle.Condition{Parameter: p.Name, Equals: &value})
 		}
 	}
@@ -60,6 +60,11 @@ func (r *recorder) isSpecial(c bundle.Condition) bool {
 	}
 	_, p := r.parameter(c.Parameter)
 	return p.Type != bundle.TypeBoolean
+}
+
+// isCompared reports whether a condition is a value that the charts name. It may matter only beside another.
+func (r *recorder) isCompared(c bundle.Condition) bool {
+	return c.Equals != nil && slices.Contains(r.compared[c.Parameter], *c.Equals)
 }
 
 // allOn returns conditions that can hold together: all but special values, and one value for each boolean.
@@ -92,6 +97,11 @@ func (r *recorder) newModel(ctx context.Context, base scenario) (*model, error) 
 		}
 	}
 	m.checks = [][]bundle.Condition{nil, m.allOn(m.conditions), m.defaults()}
+	for _, c := range m.conditions {
+		if m.isCompared(c) {
+			m.checks = append(m.checks, []bundle.Condition{c})
+		}
+	}
 	return m, m.recordCombinations(ctx)
 }
 
@@ -163,7 +173,7 @@ func (m *model) recordSingle(ctx context.Context, c bundle.Condition) error {
 	case isRefusal(err) && c.Upgrade:
 		m.notef("%s refuses to render an upgrade outside a cluster, so an upgrade gets what an install does", m.name())
 		drop()
-	case m.isSpecial(c) && (isRefusal(err) || (err == nil && !changed)):
+	case m.isSpecial(c) && (isRefusal(err) || (err == nil && !changed && !m.isCompared(c))):
 		drop()
 	case err != nil:
 		return fmt.Errorf("where %s: %w", c, err)

@@ -63,6 +63,8 @@ func (p Parameter) Check() error {
 // isSwitch reports whether the parameter is empty unless it is given, so that giving it may add to the output.
 func (p Parameter) isSwitch() bool { return p.Optional || (p.Default != nil && *p.Default == "") }
 
+func (p Parameter) isString() bool { return p.Type == "" || p.Type == bundle.TypeString }
+
 func (r *recorder) chartParameters() []Parameter {
 	return slices.DeleteFunc(slices.Clone(r.Parameters), func(p Parameter) bool { return p.ChartValue == "" })
 }

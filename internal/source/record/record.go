@@ -62,6 +62,8 @@ type recorder struct {
 	uses helm.Uses
 	// samples holds two values for each string and integer parameter.
 	samples [2]map[string]any
+	// compared holds, by a parameter's name, the strings that the charts compare it with.
+	compared map[string][]string
 	// fixed holds the references of Objects, whose hooks stay as they are.
 	fixed map[manifest.Ref]bool
 
@@ -96,6 +98,10 @@ func Record(ctx context.Context, in Input) (*Result, error) {
 		for _, note := range c.Uses.Notes {
 			r.notef("%s: %s", c, note)
 		}
+	}
+	r.compared = map[string][]string{}
+	for _, p := range r.chartParameters() {
+		r.compared[p.Name] = r.comparedValues(p)
 	}
 	variants, err := r.variants(ctx, in.Objects)
 	if err != nil {

@@ -188,8 +188,8 @@ func (r *recorder) checkCopied(
 	return err
 }
 
-// specialValues returns the values that charts commonly treat apart from others.
-func specialValues(p Parameter) (values []string) {
+// specialValues returns the values that the charts may treat apart from others.
+func (r *recorder) specialValues(p Parameter) (values []string) {
 	switch p.Type {
 	case bundle.TypeBoolean:
 		values = []string{"true", "false"}
@@ -207,9 +207,23 @@ func specialValues(p Parameter) (values []string) {
 			values = append(values, p.defaultText())
 		}
 	}
+	values = append(values, r.compared[p.Name]...)
 	return slices.DeleteFunc(values, func(value string) bool {
 		_, err := p.Parse(value)
 		return err != nil
+	})
+}
+
+// comparedValues returns the strings that the charts compare a parameter with, less those that are always tried.
+func (r *recorder) comparedValues(p Parameter) (values []string) {
+	if !p.isString() {
+		return nil
+	}
+	for _, c := range r.Charts {
+		values = append(values, c.ComparedWith(p.ChartValue)...)
+	}
+	return slices.DeleteFunc(sortedSet(values), func(value string) bool {
+		return value == "" || (p.Default != nil && value == *p.Default)
 	})
 }
 
