@@ -86,7 +86,7 @@ func (m *model) variant(plainObjects []manifest.Object) (Variant, error) {
 	plan.Hooks, plan.Secrets = m.hooks, m.withDeclared(plan.Secrets)
 	for _, p := range m.Parameters {
 		p.Description = norm.NFC.String(strings.Join(strings.Fields(p.Description), " "))
-		plan.Parameters = append(plan.Parameters, p.Parameter)
+		plan.Parameters = append(plan.Parameters, m.guarded(p))
 	}
 	targets, err := m.targetChanges(plainObjects)
 	if err != nil {
