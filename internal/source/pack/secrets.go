@@ -12,7 +12,7 @@ import (
 	"bundlectl.dev/pkg/manifest"
 )
 
-// ErrPrivateSecret marks a Secret that looks private, which everyone who can read the catalog would see.
+// ErrPrivateSecret marks a Secret or ConfigMap that looks private, which everyone who can read the catalog would see.
 var ErrPrivateSecret = errors.New("would be published")
 
 var (
@@ -23,18 +23,24 @@ var (
 	privateWord = regexp.MustCompile(`(?i)(^|[-_.])(pass|pwd|auth|key)$`)
 	extension   = regexp.MustCompile(`(?i)\.(txt|json|ya?ml|pem|env)$`)
 	punctuation = strings.NewReplacer("-", "", "_", "", ".", "")
+	// pemKey wants a key's body too, since a script or a comment may name the first line alone.
+	pemKey = regexp.MustCompile(`PRIVATE KEY( BLOCK)?-----(\s|\\+[rn]|[\w-]+: [^\n\\]*)*[A-Za-z0-9+/]{32}`)
 )
 
-// CheckSecrets refuses the Secrets that hold a private key, or a value under a
-// key such as password, unless public names them as NAME or NAMESPACE/NAME.
+// CheckSecrets refuses the Secrets and ConfigMaps that hold a private key, and the Secrets with
+// a value under a key such as password, unless public names them as NAME or NAMESPACE/NAME.
 func CheckSecrets(objects []manifest.Object, public []string) error {
 	var found, names []string
 	for _, o := range objects {
-		if o.Group() != "" || o.Kind() != "Secret" ||
+		if o.Group() != "" || (o.Kind() != "Secret" && o.Kind() != "ConfigMap") ||
 			slices.Contains(public, o.Name()) || slices.Contains(public, o.Namespace()+"/"+o.Name()) {
 			continue
 		}
-		if what := privateContent(o); what != "" {
+		content := privateContent
+		if o.Kind() == "ConfigMap" {
+			content = privateKeyIn
+		}
+		if what := content(o); what != "" {
 			found = append(found, fmt.Sprintf("%s: %s holds %s", o.Position(), o, what))
 			names = append(names, o.Name())
 		}
@@ -46,6 +52,22 @@ func CheckSecrets(objects []manifest.Object, public []string) error {
 		"secrets in %s, let the chart generate it, or leave it to cert-manager or External Secrets. "+
 		"If it is not private, add \"publicSecrets: [%s]\"",
 		strings.Join(distinct(found), ";\n"), ErrPrivateSecret, SpecFile, strings.Join(distinct(names), ", "))
+}
+
+func privateKeyIn(configMap manifest.Object) string {
+	for _, section := range []string{"data", "binaryData"} {
+		values, _ := configMap.Get(section).(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(values)) {
+			value, _ := values[key].(string)
+			if decoded, err := base64.StdEncoding.DecodeString(value); err == nil {
+				value = string(decoded)
+			}
+			if pemKey.MatchString(value) {
+				return "a private key under " + key
+			}
+		}
+	}
+	return ""
 }
 
 func privateContent(secret manifest.Object) string {

@@ -2,6 +2,7 @@ package pack_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"strings"
@@ -170,6 +171,21 @@ func TestPrivateSecretsAreNotPublished(t *testing.T) {
 	hidden := only(t, "~1.30-0", files{"templates/x.yaml": configMap("c") +
 		"{{ if .Capabilities.APIVersions.Has `a.example/v1` }}\n" + secret("s", "stringData: {token: hunter2}") + "{{ end }}"})
 	_ = mustFail(t, hidden.write(t), pack.Options{}, "holds a value under token")
+}
+
+func TestPrivateKeysInConfigMapsAreNotPublished(t *testing.T) {
+	key := "-----BEGIN EC PRIVATE KEY-----\n" + strings.Repeat("A", 64)
+	for _, body := range []string{
+		fmt.Sprintf("data: {k: %q}", key),
+		fmt.Sprintf(`data: {k: '{"key": %q}'}`, key),
+		"binaryData: {k: " + base64.StdEncoding.EncodeToString([]byte(key)) + "}",
+	} {
+		source := files{"a.yaml": configMap("c") + body, "bundlectl.yaml": spec}
+		_ = mustFail(t, source.write(t), pack.Options{}, "holds a private key under k", "publicSecrets: [c]")
+		mustPack(t, source.write(t), pack.Options{PublicSecrets: []string{"c"}})
+	}
+	harmless := configMap("c") + "data: {token: x, run.sh: 'grep -e -----BEGIN EC PRIVATE KEY----- file'}"
+	mustPack(t, files{"a.yaml": harmless, "bundlectl.yaml": spec}.write(t), pack.Options{})
 }
 
 func TestAnUpgradeKeepsWhatOnlyAnInstallGenerates(t *testing.T) {
