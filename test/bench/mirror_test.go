@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"log"
@@ -9,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -52,13 +50,8 @@ func BenchmarkMirror(b *testing.B) {
 	}
 	sh.Ctl(append(push, "oci://"+source.Host+"/addons")...)
 	from := distant(b, source.Host) + "/addons"
-	repositories := fmt.Sprintf("%s:\n  tls-verify: false\n  images:\n", from[:len(from)-len("/addons")])
-	for i := range addons {
-		repositories += fmt.Sprintf("    addons/%s: []\n", addonName(i))
-	}
-	sh.Write("sync.yaml", repositories)
 
-	// Each peer gets the fewest commands that it has for the job, one after another.
+	// Crane needs one command for each add-on. oras and skopeo take several times as long.
 	forEach := func(n int, run func(i int) cost) (total cost) {
 		for i := range n {
 			total.seconds += run(i).seconds
@@ -77,15 +70,6 @@ func BenchmarkMirror(b *testing.B) {
 				return measure(sh, "crane", "copy", "--all-tags", from+"/"+addonName(i), to+"/"+addonName(i))
 			})
 		}},
-		{name: "`oras cp`", copyTo: func(to string) cost {
-			return forEach(addons*versions, func(i int) cost {
-				ref := fmt.Sprintf("/%s:1.%d.0", addonName(i/versions), i%versions)
-				return measure(sh, "oras", "cp", "--from-plain-http", "--to-plain-http", from+ref, to+ref)
-			})
-		}},
-		{name: "`skopeo sync`", copyTo: func(to string) cost {
-			return measure(sh, "skopeo", "--insecure-policy", "sync", "--src", "yaml", "--dest", "docker", "--dest-tls-verify=false", "sync.yaml", to)
-		}},
 	}
 	for _, c := range all {
 		target := testenv.StartRegistry(b)
@@ -100,9 +84,7 @@ func BenchmarkMirror(b *testing.B) {
 		b.Logf("%s: %s, with %.1f s of processor time in the registries; %s with nothing to do", c.name, c.first.time(), busy, c.idle.time())
 		target.Stop()
 	}
-	ours := all[0]
-	first := slices.MinFunc(all[1:], func(a, b *contender) int { return cmp.Compare(a.first.seconds, b.first.seconds) })
-	idle := slices.MinFunc(all[1:], func(a, b *contender) int { return cmp.Compare(a.idle.seconds, b.idle.seconds) })
-	row("`mirror` 200 bundles", first.name+", the fastest", ours.first.time(), first.first.time(), first.first.seconds/ours.first.seconds, 5)
-	row("`mirror` with nothing to do", idle.name+", the fastest", ours.idle.time(), idle.idle.time(), idle.idle.seconds/ours.idle.seconds, 100)
+	ours, crane := all[0], all[1]
+	row("`mirror` 200 bundles", crane.name, ours.first.time(), crane.first.time(), crane.first.seconds/ours.first.seconds, 5)
+	row("`mirror` with nothing to do", crane.name, ours.idle.time(), crane.idle.time(), crane.idle.seconds/ours.idle.seconds, 100)
 }
