@@ -77,17 +77,18 @@ func (v *staticViews) addChannelViews() {
 	}
 }
 
-// addOperatorViews has each version that an operator on the minor could pin.
+// addOperatorViews has each version that an operator could pin, also outside its range.
 func (v *staticViews) addOperatorViews(minor kube.Version) {
 	if operatorChannelName.MatchString(v.ch.Head.Channel) {
 		v.add(Route{Kind: OperatorChannel, Kubernetes: minor})
 	}
 	for _, e := range List(v.ch).Entries {
-		if e.Set || !e.Kubernetes.Overlaps(minor) {
+		base := bundle.BaseVersion(e.Version)
+		if e.Set || (base != e.Version && !e.Kubernetes.Overlaps(minor)) { // a pin names no other minor's variant
 			continue
 		}
 		v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: e.Version}, e.Pick(e.Name))
-		if base := bundle.BaseVersion(e.Version); base != e.Version && e.OfferedOn(minor) {
+		if base != e.Version && e.OfferedOn(minor) {
 			v.addPinned(Route{Kind: OperatorPackage, Kubernetes: minor, Version: base}, e.Pick(e.Name))
 		}
 	}

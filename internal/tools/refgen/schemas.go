@@ -16,6 +16,7 @@ import (
 	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/base/document"
 	"bundlectl.dev/internal/base/layout"
+	"bundlectl.dev/internal/catalog/doctor"
 	"bundlectl.dev/internal/catalog/gc"
 	"bundlectl.dev/internal/catalog/mirror"
 	"bundlectl.dev/internal/catalog/publish"
@@ -57,6 +58,7 @@ var written = map[string]any{
 	"ChannelLog":     cli.ChannelLog{},
 	"ChannelTable":   cli.ChannelTable{},
 	"Diff":           diff.Report{},
+	"DoctorReport":   doctor.Report{},
 	"EntryList":      channel.EntryList{},
 	"FleetPlan":      upgrade.Plan{},
 	"FleetStatus":    fleet.Status{},

@@ -208,6 +208,7 @@ func TestNoViewIsWrittenThatNobodyCanUse(t *testing.T) {
 	slices.Sort(got)
 	want := []string{
 		"channels/stable-gke/1.30/login.json", "channels/stable-gke/1.30/user.json", "channels/stable-gke/1.30/user.yaml",
+		"operator/1.30/packages/app/1.0.0/manifest.yaml",
 		"operator/1.30/packages/app/3.0.0--0.k8s-1-30-0/manifest.yaml", "operator/1.30/packages/app/3.0.0/manifest.yaml",
 		"operator/1.30/packages/user/1.0.0/manifest.yaml", "packages/user/1.0.0/manifest.yaml",
 	}
