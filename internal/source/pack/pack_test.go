@@ -220,7 +220,9 @@ func TestURLSources(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	requireNotes(t, mustPack(t, server.URL+"/a.yaml", opts), "is not pinned", sum)
-	_ = mustFail(t, listing(""), opts, "bundlectl.yaml:6: ", "is not pinned", sum)
+	_ = mustFail(t, listing(""), opts, "bundlectl.yaml:7: ", "sha256 is empty")
+	unpinned := files{"bundlectl.yaml": spec + "sources:\n- url: " + server.URL + "/a.yaml\n"}.write(t)
+	_ = mustFail(t, unpinned, opts, "bundlectl.yaml:6: ", "is not pinned", sum)
 	if err := mustFail(t, listing(strings.Repeat("0", 64)), opts, sum); !errors.Is(err, bundle.ErrIntegrity) {
 		t.Errorf("a changed file gives %v", err)
 	}
