@@ -78,7 +78,7 @@ func testInstallKilled(s *site) {
 
 	var process atomic.Pointer[os.Process]
 	kubeconfig := s.behind(s.config, func(_ http.ResponseWriter, r *http.Request) bool {
-		fatal := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/b2") && !r.URL.Query().Has("dryRun")
+		fatal := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/deployments/web") && !r.URL.Query().Has("dryRun")
 		return fatal && process.Load().Kill() == nil
 	})
 	cmd := s.Command("bundlectl", "apply", "crash@2.0.0", "--kubeconfig", kubeconfig)
@@ -89,7 +89,7 @@ func testInstallKilled(s *site) {
 	configMaps := func() string {
 		return s.kubectl("get", "-n", "crash", "configmaps", "-o", "jsonpath={..metadata.name}")
 	}
-	if got := configMaps(); got != "a1 a2 b1" {
+	if got := configMaps(); got != "a1 a2 b1 b2" {
 		s.Fatalf("the kill left %q, which is not halfway", got)
 	}
 	s.ctl("status", "crash").Fails(1).Prints("Incomplete: the apply of 2.0.0 has not finished")
