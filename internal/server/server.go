@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"bundlectl.dev/internal/catalog/routes"
 	"bundlectl.dev/internal/fleet"
 )
@@ -52,6 +54,8 @@ type Server struct {
 	logRequests bool
 	lastErrorAt atomic.Int64
 	stop        func()
+	// lookups holds those of versions that are in no channel.
+	lookups singleflight.Group
 }
 
 // New returns a server that follows its catalog until it is closed. It does not

@@ -45,11 +45,27 @@ func (s *Server) pinnedPick(r *request, route routes.Route) (channel.Pick, error
 	case s.scoped(), r.snap.catalog.Purged.Find(route.Addon, route.Version) != nil:
 		return pick, missing
 	}
-	pick, err := s.source.bundles.Pushed(r.Context(), route.Addon, route.Version)
+	pick, err := s.pushed(r.Context(), pick)
 	if errors.Is(err, store.ErrNotFound) {
 		return pick, missing
 	}
 	return pick, err
+}
+
+// pushed looks up a version that is in no channel. Requests share one lookup, so
+// that a burst does not give each connection the deep stack that it takes.
+func (s *Server) pushed(ctx context.Context, version channel.Pick) (channel.Pick, error) {
+	lookup := s.lookups.DoChan(version.String(), func() (any, error) {
+		ctx, cancel := context.WithTimeout(s.cache.ctx, loadTimeout)
+		defer cancel()
+		return s.source.bundles.Pushed(ctx, version.Name, version.Version)
+	})
+	select {
+	case found := <-lookup:
+		return found.Val.(channel.Pick), found.Err
+	case <-ctx.Done():
+		return version, context.Cause(ctx)
+	}
 }
 
 // checkMirrored keeps an answer from naming a bundle that the mirror left out.
