@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/netip"
@@ -30,8 +31,16 @@ func Name(address string) string {
 	return address
 }
 
-// Download returns what a URL holds, which must have the SHA-256 pin if one is given.
-func (r *Reader) Download(ctx context.Context, address, pin string) ([]byte, error) {
+// Stream opens a URL, for what need not be held in memory. The caller limits what it reads.
+func (r *Reader) Stream(ctx context.Context, address string) (io.ReadCloser, error) {
+	resp, err := r.get(ctx, address, "")
+	if err != nil {
+		return nil, err
+	}
+	return resp.Body, nil
+}
+
+func (r *Reader) get(ctx context.Context, address, pin string) (*http.Response, error) {
 	name := transport.Redact(address)
 	if err := r.Policy.Allow(address); err != nil {
 		return nil, err
@@ -52,12 +61,24 @@ func (r *Reader) Download(ctx context.Context, address, pin string) ([]byte, err
 		}
 		return nil, fmt.Errorf("fetch %s: %w", name, err)
 	}
-	defer resp.Body.Close()
+	if resp.StatusCode == http.StatusOK {
+		return resp, nil
+	}
+	_ = resp.Body.Close()
 	if resp.StatusCode == http.StatusNotFound {
 		return nil, fmt.Errorf("fetch %s: %s: %w", name, resp.Status, fs.ErrNotExist)
-	} else if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("fetch %s: %s", name, resp.Status)
 	}
+	return nil, fmt.Errorf("fetch %s: %s", name, resp.Status)
+}
+
+// Download returns what a URL holds, which must have the SHA-256 pin if one is given.
+func (r *Reader) Download(ctx context.Context, address, pin string) ([]byte, error) {
+	resp, err := r.get(ctx, address, pin)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	name := transport.Redact(address)
 	data, err := r.ReadAll(name, resp.Body, resp.ContentLength)
 	if err != nil {
 		return nil, err

@@ -46,11 +46,14 @@ func openIndexed(ctx context.Context, r *fetch.Reader, address string) (reposito
 func (x indexedRepository) name() string { return transport.Redact(x.index.String()) }
 
 func (x indexedRepository) entries(ctx context.Context, chart string) ([]indexEntry, error) {
-	index, err := x.reader.Separate().Download(ctx, x.index.String(), "")
+	body, err := x.reader.Stream(ctx, x.index.String())
 	if err != nil {
 		return nil, err
 	}
-	entries, err := chartEntries(x.name(), index, chart)
+	defer body.Close()
+	entries, err := chartEntries(x.name(), body, chart, func() ([]byte, error) {
+		return x.reader.Separate().Download(ctx, x.index.String(), "")
+	})
 	if err == nil && len(entries) == 0 {
 		err = fmt.Errorf("%s lists no chart %q", x.name(), chart)
 	}

@@ -1,14 +1,16 @@
 package helm
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"iter"
+	"io"
 
 	"go.yaml.in/yaml/v3"
 
 	"bundlectl.dev/internal/base/document"
+	"bundlectl.dev/pkg/manifest"
 )
 
 // indexEntry is one version of a chart in a repository's index.yaml.
@@ -22,15 +24,19 @@ type index struct {
 }
 
 // chartEntries returns one chart's entries. Indexes reach 50 MB, and parsed YAML
-// takes twenty times its size, so the entries are cut out and parsed one by one
-// wherever the index is laid out as `helm repo index` does it.
-func chartEntries(name string, data []byte, chart string) ([]indexEntry, error) {
+// takes twenty times its size, so one that is laid out as `helm repo index` does
+// it is read as a stream. Any other is downloaded whole.
+func chartEntries(name string, stream io.Reader, chart string, download func() ([]byte, error)) ([]indexEntry, error) {
+	if entries, ok := scanEntries(stream, chart); ok {
+		return entries, nil
+	}
+	data, err := download()
+	if err != nil {
+		return nil, err
+	}
 	var whole index
 	if json.Unmarshal(data, &whole) == nil {
 		return whole.Entries[chart], nil
-	}
-	if entries, ok := cutEntries(data, chart); ok {
-		return entries, nil
 	}
 	text, err := document.Text(name, data)
 	if err != nil {
@@ -42,58 +48,55 @@ func chartEntries(name string, data []byte, chart string) ([]indexEntry, error) 
 	return whole.Entries[chart], nil
 }
 
-// cutEntries reports false if the index cannot be read in pieces, as in flow
-// style or where one entry has an alias to another.
-func cutEntries(data []byte, chart string) (entries []indexEntry, ok bool) {
-	charts, found := blockUnder(data, "entries")
-	if !found {
-		return nil, false
-	}
-	list, found := blockUnder(charts, chart)
-	if !found {
-		return nil, !bytes.Contains(charts, []byte(chart))
-	}
-	for item := range outermost(list, func(line []byte) bool { return line[0] == '-' }) {
+// scanEntries parses a chart's entries one by one. It reports false if the index
+// cannot be read so, as in flow style or where an entry has an alias to another.
+func scanEntries(stream io.Reader, chart string) (entries []indexEntry, ok bool) {
+	limited := &io.LimitedReader{R: stream, N: manifest.MaxSize}
+	lines := bufio.NewScanner(limited)
+	lines.Buffer(nil, 1<<20)
+	var entry []byte
+	parseEntry := func() bool {
 		var one []indexEntry
-		if yaml.Unmarshal(item, &one) != nil {
-			return nil, false
-		}
-		entries = append(entries, one...)
+		err := yaml.Unmarshal(entry, &one)
+		entries, entry = append(entries, one...), entry[:0]
+		return err == nil
 	}
-	return entries, true
-}
-
-// blockUnder returns the lines below an outermost key that stands alone on its line.
-func blockUnder(text []byte, key string) ([]byte, bool) {
-	for block := range outermost(text, func(line []byte) bool { return line[0] != '-' }) {
-		first, rest, _ := bytes.Cut(block, []byte("\n"))
-		if string(bytes.TrimSpace(first)) == key+":" {
-			return rest, true
+	inEntries, inChart := false, false
+	chartIndent, entryIndent := -1, -1
+	for lines.Scan() {
+		line := lines.Bytes()
+		text := bytes.TrimSpace(line)
+		indent := len(line) - len(bytes.TrimLeft(line, " "))
+		switch {
+		case len(text) == 0 || text[0] == '#':
+			continue
+		case !inEntries:
+			inEntries = indent == 0 && string(text) == "entries:"
+			continue
+		case chartIndent < 0:
+			chartIndent = indent
 		}
-	}
-	return nil, false
-}
-
-// outermost cuts text before each line that is indented like the first, and of
-// which starts, given the line without its indentation, says that it begins a block.
-func outermost(text []byte, starts func(line []byte) bool) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		depth, start, offset := -1, 0, 0
-		for line := range bytes.Lines(text) {
-			content := bytes.TrimLeft(line, " ")
-			indent := len(line) - len(content)
-			isText := len(bytes.TrimSpace(content)) > 0 && content[0] != '#'
-			if isText && depth < 0 {
-				depth = indent
+		isKey := indent <= chartIndent && text[0] != '-'
+		switch {
+		case indent == 0, isKey && inChart:
+			ok = parseEntry()
+			return entries, ok
+		case isKey:
+			inChart = string(text) == chart+":"
+			name, _, _ := bytes.Cut(text, []byte(":"))
+			if !inChart && string(bytes.Trim(name, `"' `)) == chart {
+				return nil, false
 			}
-			if isText && indent == depth && starts(content) {
-				if offset > start && !yield(text[start:offset]) {
-					return
-				}
-				start = offset
+		case inChart:
+			if entryIndent < 0 {
+				entryIndent = indent
 			}
-			offset += len(line)
+			if indent == entryIndent && text[0] == '-' && !parseEntry() {
+				return nil, false
+			}
+			entry = append(append(entry, line...), '\n')
 		}
-		yield(text[start:])
 	}
+	ok = inEntries && lines.Err() == nil && limited.N > 0 && parseEntry()
+	return entries, ok
 }

@@ -1,12 +1,17 @@
 package helm
 
 import (
+	"bytes"
 	"fmt"
 	"runtime"
 	"slices"
 	"strings"
 	"testing"
 )
+
+func entriesIn(data []byte, chart string) ([]indexEntry, error) {
+	return chartEntries("index.yaml", bytes.NewReader(data), chart, func() ([]byte, error) { return data, nil })
+}
 
 func TestAnIndexReadsTheSameInEveryLayout(t *testing.T) {
 	const plain = `apiVersion: v1
@@ -37,11 +42,11 @@ generated: now
 		"flow style":        "{entries: {demo: [{version: 1.10, urls: [b.tgz]}, {version: 1.0.0, urls: [a.tgz]}]}}",
 		"JSON":              `{"entries":{"demo":[{"version":"1.10","urls":["b.tgz"]},{"version":"1.0.0","urls":["a.tgz"]}]}}`,
 	} {
-		entries, err := chartEntries("index.yaml", []byte(text), "demo")
+		entries, err := entriesIn([]byte(text), "demo")
 		if got := fmt.Sprint(entries); err != nil || got != "[{1.10 [b.tgz]} {1.0.0 [a.tgz]}]" {
 			t.Errorf("%s: got %s, %v", name, got, err)
 		}
-		if entries, err := chartEntries("index.yaml", []byte(text), "absent"); err != nil || len(entries) > 0 {
+		if entries, err := entriesIn([]byte(text), "absent"); err != nil || len(entries) > 0 {
 			t.Errorf("%s: an absent chart gives %v, %v", name, entries, err)
 		}
 	}
@@ -52,7 +57,7 @@ func TestOtherChartsInAnIndexAreNotParsed(t *testing.T) {
 	data := []byte("entries:\n  other:\n" + others + "  demo:\n  - {version: 2.0.0, urls: [a.tgz]}\n")
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
-	entries, err := chartEntries("index.yaml", data, "demo")
+	entries, err := entriesIn(data, "demo")
 	runtime.ReadMemStats(&after)
 	if allocated := after.TotalAlloc - before.TotalAlloc; err != nil || allocated > uint64(len(data)) {
 		t.Errorf("reading %d bytes allocated %d: %v", len(data), allocated, err)
@@ -65,7 +70,7 @@ func TestOtherChartsInAnIndexAreNotParsed(t *testing.T) {
 func FuzzIndex(f *testing.F) {
 	f.Add("entries:\n  demo:\n  - version: 1.0.0\n    urls: [a.tgz]\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		if entries, err := chartEntries("index.yaml", []byte(text), "demo"); err != nil && len(entries) > 0 {
+		if entries, err := entriesIn([]byte(text), "demo"); err != nil && len(entries) > 0 {
 			t.Errorf("both entries and %v", err)
 		}
 	})
