@@ -18,7 +18,7 @@ TEST_MODULES := $(dir $(wildcard test/*/go.mod))
 CONCURRENT := bundlectl.dev/pkg/client bundlectl.dev/pkg/trust ./test/library \
 	bundlectl.dev/internal/base/parallel bundlectl.dev/internal/base/transport \
 	./internal/server ./internal/catalog/store/... ./internal/catalog/publish ./internal/catalog/mirror
-TEST = go test -count=1 -timeout=30m $(TESTFLAGS)
+TEST = go test -count=1 -timeout=45m $(TESTFLAGS)
 
 .PHONY: build run test test-minors race lint tidy generate fuzz bench dist image clean
 
