@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -221,16 +222,17 @@ func plant(t *testing.T, s store.Store, name string, writes int) (head []byte) {
 
 type counter struct {
 	http.ResponseWriter
-	bytes *int
+	bytes *atomic.Int64
 }
 
 func (c counter) Write(p []byte) (int, error) {
-	*c.bytes += len(p)
+	c.bytes.Add(int64(len(p)))
 	return c.ResponseWriter.Write(p)
 }
 
 func TestAPollDoesNotGrowWithTheCatalog(t *testing.T) {
-	poll := func(cursor hosted.Cursor, stable, alpha int) (bytes int) {
+	poll := func(cursor hosted.Cursor, stable, alpha int) int64 {
+		var bytes atomic.Int64
 		r := hosted.New(hosted.Pages(1000, cursor, true), func(next http.Handler) http.Handler {
 			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(counter{w, &bytes}, r) })
 		})
@@ -242,14 +244,14 @@ func TestAPollDoesNotGrowWithTheCatalog(t *testing.T) {
 		want := plant(t, s, "stable", stable)
 		plant(t, s, "alpha", alpha)
 		for range 2 {
-			bytes = 0
+			bytes.Store(0)
 			_, err := s.Catalog(t.Context()) // as a server does
 			must(t, err)
 			if got, err := s.Head(t.Context(), "stable"); string(got) != string(want) {
 				t.Errorf("got %s, %v", got, err)
 			}
 		}
-		return bytes
+		return bytes.Load()
 	}
 	for _, cursor := range []hosted.Cursor{hosted.Seeks, hosted.SkipsOne} {
 		few, own, others := poll(cursor, 10, 0), poll(cursor, 2000, 0), poll(cursor, 10, 2000)
