@@ -8,17 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"bundlectl.dev/internal/addon/plan"
 	"bundlectl.dev/internal/catalog"
 	"bundlectl.dev/internal/fleet/upgrade"
-	"bundlectl.dev/pkg/kube"
 )
 
 type fleetPlanFlags struct {
 	readFlags
-	fleet  fleetFlags
-	to     string
-	strict bool
+	fleet fleetFlags
+	goal  goalFlags
 }
 
 func newFleetPlan(a *app) *cobra.Command {
@@ -38,19 +35,14 @@ The exit status is 3 if a cluster is blocked, and else 1 if one is unknown.`,
 	}
 	f.addWithoutChannel(cmd)
 	f.fleet.add(cmd)
-	cmd.Flags().StringVar(&f.to, "to", "", "the Kubernetes `version` to reach")
-	cmd.Flags().BoolVar(&f.strict, "strict", false,
-		"trust a version only up to an upper bound that its publisher declared")
+	f.goal.add(cmd)
 	return cmd
 }
 
 func (f *fleetPlanFlags) run(ctx context.Context, a *app) error {
-	if f.to == "" {
-		return usagef("pass --to, the Kubernetes version to reach")
-	}
-	to, err := kube.ParseVersion(f.to)
+	goal, err := f.goal.parse()
 	if err != nil {
-		return usagef("--to: %w", err)
+		return err
 	}
 	source, err := f.fleet.open()
 	if err != nil {
@@ -69,8 +61,7 @@ func (f *fleetPlanFlags) run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer func() { _ = opened.Close(ctx) }() // a reader has no write that could fail
-	p, err := upgrade.NewPlan(ctx, source, upgrade.Catalog{Source: opened, Options: options},
-		plan.Goal{To: to, Strict: f.strict})
+	p, err := upgrade.NewPlan(ctx, source, upgrade.Catalog{Source: opened, Options: options}, goal)
 	if err != nil {
 		return err
 	}

@@ -38,18 +38,21 @@ func (a *app) report(doc any, text func(p *printer)) error {
 		enc.SetIndent("", "  ")
 		return enc.Encode(doc)
 	}
+	_, err := io.WriteString(a.stdout, printed(text))
+	return err
+}
+
+// printed returns what text writes, with its tables lined up.
+func printed(text func(p *printer)) string {
 	var buf bytes.Buffer
 	p := &printer{tabwriter.NewWriter(&buf, 0, 0, 2, ' ', 0)}
 	text(p)
-	if err := p.w.Flush(); err != nil {
-		return err
-	}
+	_ = p.w.Flush() // a buffer takes everything
 	var out strings.Builder
 	for line := range strings.Lines(buf.String()) {
 		out.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
-	_, err := io.WriteString(a.stdout, out.String())
-	return err
+	return out.String()
 }
 
 // printer writes text for people. Consecutive rows line up as a table.

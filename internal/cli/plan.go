@@ -19,9 +19,9 @@ func init() { register(newPlan) }
 
 type planFlags struct {
 	requestFlags
-	target      clusterFlags
-	to, lockDir string
-	strict      bool
+	target  clusterFlags
+	goal    goalFlags
+	lockDir string
 }
 
 func newPlan(a *app) *cobra.Command {
@@ -46,31 +46,27 @@ Where there is no way, the plan goes as far as it can and the exit status is 3.`
 	f.addForVersions(cmd)
 	f.target.addAs(cmd, "from", "the Kubernetes `version` to start from")
 	flags := cmd.Flags()
-	flags.StringVar(&f.to, "to", "", "the Kubernetes `version` to reach")
-	flags.BoolVar(&f.strict, "strict", false, "trust a version only up to an upper bound that its publisher declared")
+	f.goal.add(cmd)
 	flags.StringVar(&f.lockDir, "lock-dir", "", "write a lock for each step into this `directory`, for apply --lock")
 	return cmd
 }
 
 func (f *planFlags) run(ctx context.Context, a *app, args []string) error {
-	if f.to == "" {
-		return usagef("pass --to, the Kubernetes version to reach")
-	}
-	to, err := kube.ParseVersion(f.to)
+	goal, err := f.goal.parse()
 	if err != nil {
-		return usagef("--to: %w", err)
+		return err
 	}
 	req, err := f.request(a, args, addon.Review)
 	if err != nil {
 		return err
 	}
-	facts, err := f.facts(ctx, a, req, to)
+	facts, err := f.facts(ctx, a, req, goal.To)
 	if err != nil {
 		return err
 	}
 	var p *plan.Plan
 	err = f.withSources(ctx, a, func(sources choose.Sources) error {
-		p, err = plan.For(ctx, req, facts, plan.Goal{To: to, Strict: f.strict}, sources)
+		p, err = plan.For(ctx, req, facts, goal, sources)
 		return err
 	})
 	if errors.Is(err, plan.ErrNoAddons) && req.List == nil {

@@ -1,9 +1,6 @@
 package cli
 
-import (
-	"strings"
-	"text/tabwriter"
-)
+import "strings"
 
 func printUpdates(p *printer, r *UpdateReport) {
 	verb := "updated"
@@ -61,13 +58,10 @@ func printUpdatesAsMarkdown(p *printer, r *UpdateReport) {
 }
 
 func printCodeBlock(p *printer, content func(*printer)) {
-	var text strings.Builder
-	inner := &printer{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
-	content(inner)
-	_ = inner.w.Flush() // a Builder takes everything
+	text := printed(content)
 	fence := "```"
-	for strings.Contains(text.String(), fence) {
+	for strings.Contains(text, fence) {
 		fence += "`"
 	}
-	p.linef("%stext\n%s%s\n", fence, text.String(), fence)
+	p.linef("%stext\n%s%s\n", fence, text, fence)
 }
