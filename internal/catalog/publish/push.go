@@ -149,11 +149,7 @@ func (w *Writer) draftPush(ctx context.Context, uploads []*upload, opts PushOpti
 	}
 	var drafts []*draft
 	for _, name := range slices.Sorted(maps.Keys(entering)) {
-		var addons []string
-		for _, u := range entering[name] {
-			addons = append(addons, u.Bundle.Config.Name)
-		}
-		base, err := w.load(ctx, name, toEdit, slices.Compact(slices.Sorted(slices.Values(addons)))...)
+		base, err := w.load(ctx, name, toEdit, addonsOf(refsOf(entering[name]))...)
 		if err != nil {
 			return nil, err
 		}
